@@ -11,8 +11,8 @@ from pathlib import Path
 from benchmarks.harness import compare, machine, report, timed
 from benchmarks.seeding import REPLY, words
 from since import Store, since_time
-from since._memory.recall import mentions
-from since._values.times import DAY, SECOND, instant
+from since._recall import mentions
+from since._time import DAY, SECOND, instant
 
 NOW = datetime(2026, 6, 30, 12, tzinfo=UTC)
 PER_DAY = 100

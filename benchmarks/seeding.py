@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from since import Store
-from since._values.digests import NO_REPLY, reply_digest, text_digest
+from since._text import NO_REPLY, reply_digest, text_digest
 
 REPLY = "Here is a reply of about the usual length, as short replies go."
 

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.harness import compare, machine, report, timed
 from benchmarks.seeding import seed
 from since import Store
-from since._values.times import HOUR
+from since._time import HOUR
 from since_jupyter._view import page
 from since_jupyter._view.scene import look
 from tests.widget.fakes import FakeNotebook

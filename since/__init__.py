@@ -3,23 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from since._values.errors import (
-    FileError,
-    NotTracked,
-    SinceError,
-    SinceWarning,
-    StoreError,
-    UsageError,
-)
+from since._errors import FileError, NotTracked, SinceError, SinceWarning, StoreError, UsageError
 
 if TYPE_CHECKING:
-    from since._door import Store
-    from since._values.drift import Drift, DriftKind
-    from since._values.sources import StaleSource
-    from since._values.timeline import Message, Sitting, Timeline
-    from since.chat.calls import current_session
-    from since.chat.decorator import since_time
-    from since.session import Session, Turn
+    from since._decorator.calls import current_session
+    from since._decorator.decorator import since_time
+    from since._session import Session, Turn
+    from since._staleness import Drift, DriftKind, StaleSource
+    from since._store import Store
+    from since._time import Message, Sitting, Timeline
 
 __all__ = [
     "Drift",
@@ -43,17 +35,17 @@ __all__ = [
 
 # Loaded on first use, so that `since --help` does not pay for SQLAlchemy.
 _HOMES = {
-    "Drift": "since._values.drift",
-    "DriftKind": "since._values.drift",
-    "Message": "since._values.timeline",
-    "Session": "since.session",
-    "Sitting": "since._values.timeline",
-    "StaleSource": "since._values.sources",
-    "Store": "since._door",
-    "Timeline": "since._values.timeline",
-    "Turn": "since.session",
-    "current_session": "since.chat.calls",
-    "since_time": "since.chat.decorator",
+    "Drift": "since._staleness",
+    "DriftKind": "since._staleness",
+    "Message": "since._time",
+    "Session": "since._session",
+    "Sitting": "since._time",
+    "StaleSource": "since._staleness",
+    "Store": "since._store",
+    "Timeline": "since._time",
+    "Turn": "since._session",
+    "current_session": "since._decorator.calls",
+    "since_time": "since._decorator.decorator",
 }
 
 

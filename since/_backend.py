@@ -7,23 +7,21 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import UUID
 
-from since import _fingerprints
-from since._values.cache import Cache
-from since._values.drift import FileRecord
-from since._values.errors import UsageError
-from since._values.times import Duration, count, duration, instant
-from since._values.zones import Zone, zone_name
-from since.store import files, sessions, sittings
-from since.store.database import Database
-from since.store.files import Key
-from since.store.sessions import SessionState
-from since.store.targets import AnyTarget, parse_target
-from since.store.transaction import Transaction
+from since._db import files, sessions, sittings, targets
+from since._db.database import Database
+from since._db.files import Key
+from since._db.sessions import SessionState
+from since._db.targets import AnyTarget, parse_target
+from since._db.transaction import Transaction
+from since._errors import UsageError
+from since._staleness import FileRecord
+from since._threads import Cache
+from since._time import Duration, Zone, count, duration, instant, zone_name
 
 if TYPE_CHECKING:
     from sqlalchemy import ColumnElement
 
-    from since.chat.turns import Turns
+    from since._turns.turns import Turns
 
 SessionId = str | int | UUID
 Clock = Callable[[], datetime]
@@ -58,7 +56,7 @@ class Backend:
         self.turns = turns()
         self._clock = clock
         if self.database.target.path is not None:
-            _fingerprints.spare_database(self.database.target.path)
+            targets.note_open_database(self.database.target.path)
 
     def now(self) -> int:
         if self._clock is None:

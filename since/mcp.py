@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import click
 
-from since._values.errors import SinceError
+from since._errors import SinceError
 
 __all__ = ["main"]
 

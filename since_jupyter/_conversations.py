@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from since import Session, Store
 from since._backend import Backend, Handle, Settings
-from since._ledger import scan
-from since._values.drift import FileRecord, verdict
-from since.chat import defaults
-from since.store import sessions
-from since.store.sessions import SessionState
+from since._db import sessions
+from since._db.sessions import SessionState
+from since._decorator import defaults
+from since._files import ledger
+from since._staleness import FileRecord, verdict
 
 _MOST_KEPT = 200
 _MOST_LISTED = 50
@@ -40,7 +40,7 @@ class _Listener:
 
 
 class Conversations:
-    """The companion of every block made in this process (see `scan.Companion`)."""
+    """The notebook of every block made in this process (see `scan.NotebookReaders`)."""
 
     def __init__(self, files: Callable[[], Files]) -> None:
         self.store: Store | None = None
@@ -72,7 +72,7 @@ class Conversations:
                 if len(self._listeners) > _MOST_KEPT:
                     del self._listeners[next(iter(self._listeners))]
             told = {real: record.disk.version for real, record in listener.told.items()}
-        return [r._replace(reader=scan.COMPANION, told=told.get(real)) for real, r in news.items()]
+        return [r._replace(reader=ledger.NOTEBOOK, told=told.get(real)) for real, r in news.items()]
 
     def mark_told(self, backend: Backend, state: SessionState, named: Sequence[FileRecord]) -> None:
         with self._lock:

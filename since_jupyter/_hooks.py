@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from types import CodeType, FrameType
 from typing import Any
 
-from since._values.drift import FileRecord
-from since._values.wording import escape
+from since._block import escape
+from since._staleness import FileRecord
 from since_jupyter._tracking import audit
 from since_jupyter._tracking.lineage import Run
 from since_jupyter._tracking.tracker import Statement, Tracker

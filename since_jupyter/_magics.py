@@ -12,7 +12,7 @@ from traitlets import Any as AnyTrait
 from traitlets import Bool, List, TraitError, Unicode, observe, validate
 
 from since import SinceError, Store, UsageError
-from since._values.wording import counted, escape
+from since._block import counted, escape
 from since_jupyter import _rerun, _view
 from since_jupyter._notebook import LiveNotebook
 from since_jupyter._report import StaleFile

@@ -5,15 +5,15 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from since import NotTracked, Session, UsageError, _fingerprints
-from since._ledger import scan
-from since._values.drift import ABSENT, FileRecord
-from since._values.wording import escape, path_text
+from since import NotTracked, Session, UsageError
+from since._block import escape, path_text
+from since._files import fingerprints, ledger
+from since._staleness import ABSENT, FileRecord
 from since_jupyter._conversations import Conversations, Files
 from since_jupyter._hooks import Hooks
 from since_jupyter._report import Report, StaleFile
 from since_jupyter._tracking import databases
-from since_jupyter._tracking.readers import IMPORTED, READ, WRITTEN, Sighting
+from since_jupyter._tracking.readers import IMPORTED, READ, WRITTEN, Access
 from since_jupyter._tracking.tracker import Holdings, Tracker
 
 _NUDGE_NAMES = 3
@@ -30,10 +30,10 @@ class LiveNotebook:
 
     def start(self) -> None:
         self.hooks.attach()
-        scan.set_companion(self.conversations)
+        ledger.set_notebook(self.conversations)
 
     def stop(self) -> None:
-        scan.set_companion(None)
+        ledger.set_notebook(None)
         self.hooks.detach()
         self.tracker.readers.close()
 
@@ -67,22 +67,22 @@ class LiveNotebook:
                 record._replace(cause=run.label) if record.real_path in run.written else record
                 for record in stale
                 if record.real_path not in run.written
-                or (record.reader != run.reader and self._sighting(record).how != WRITTEN)
+                or (record.reader != run.reader and self._access(record).how != WRITTEN)
             ]
         return holdings, stale
 
     def accept(self, path: str) -> None:
         """Raises `NotTracked` for a file that no cell has used."""
-        spelled, real = _fingerprints.locate(path)
+        absolute, real = fingerprints.locate(path)
         readers = self.tracker.readers
         keys = {
             key
             for key, record in readers.all().items()
-            if databases.file_of(record.real_path) == real or spelled in record.spellings
+            if databases.file_of(record.real_path) == real or absolute in record.paths
         }
         if not keys:
             raise NotTracked(
-                f"{self.name_of(spelled)} is not tracked. `%since stale` lists what has drifted."
+                f"{self.name_of(absolute)} is not tracked. `%since stale` lists what has drifted."
             )
         readers.accept(readers.stale(keys))
 
@@ -105,14 +105,14 @@ class LiveNotebook:
     def name_of(self, path: str) -> str:
         return path_text(path, self.tracker.places.folder)
 
-    def _sighting(self, record: FileRecord) -> Sighting:
+    def _access(self, record: FileRecord) -> Access:
         # A cell that ends meanwhile may drop the record.
-        return self.tracker.readers.sightings.get(record.key) or Sighting(READ, "an earlier cell")
+        return self.tracker.readers.last_access.get(record.key) or Access(READ, "an earlier cell")
 
     def _row(self, records: list[FileRecord], holdings: Holdings) -> StaleFile:
         keys = {record.key for record in records}
         newest = _as_file(records[-1])
-        drift, sighting = scan.drift_of(newest), self._sighting(records[-1])
+        drift, access = ledger.drift_of(newest), self._access(records[-1])
         runs = [run for run, origins in holdings.cells.items() if not origins.isdisjoint(keys)]
         names = [name for name, origins in holdings.variables.items() if not origins.isdisjoint(keys)]
         writers = [run for run in runs if newest.real_path in run.overwrites]
@@ -130,8 +130,8 @@ class LiveNotebook:
             cells=list(dict.fromkeys(run.count for run in sorted(runs, key=lambda run: run.serial))),
             variables=sorted(names),
             seen_at=drift.read_at,
-            seen_by=sighting.by,
-            how=sighting.how,
+            seen_by=access.by,
+            how=access.how,
             cause=drift.cause,
             advice=advice,
             by_stat=drift.by_stat,
@@ -144,7 +144,7 @@ class LiveNotebook:
             return
         now = self.tracker.readers.now()
         self._nudged.update((record.real_path, (record.disk.version, now)) for record in news)
-        drifts = map(scan.drift_of, news[:_NUDGE_NAMES])
+        drifts = map(ledger.drift_of, news[:_NUDGE_NAMES])
         named = ", ".join(f"{self.name_of(os.fspath(drift.path))} ({drift.kind})" for drift in drifts)
         more = f" and {len(news) - _NUDGE_NAMES} more" if len(news) > _NUDGE_NAMES else ""
         print(f"since: this cell used values from {named}{more}. See %since.", file=sys.stderr)
@@ -162,7 +162,7 @@ class LiveNotebook:
                 files.stale.update((record.real_path, record) for record in map(_as_file, stale))
                 for key, record in self.tracker.readers.all().items():
                     real = record.real_path
-                    loaded = key in holdings.live and self._sighting(record).how in (READ, IMPORTED)
+                    loaded = key in holdings.live and self._access(record).how in (READ, IMPORTED)
                     if loaded and databases.file_of(real) == real:
                         product = self.tracker.products.get(real)
                         cause = product.run.label if product and product.version == record.seen else None
@@ -175,4 +175,4 @@ def _as_file(record: FileRecord) -> FileRecord:
     real = databases.file_of(record.real_path)
     if real == record.real_path:
         return record
-    return record._replace(real_path=real, spellings=(real,), seen=f"log {record.seen}")
+    return record._replace(real_path=real, paths=(real,), seen=f"log {record.seen}")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from since import UsageError
-from since._values.drift import ABSENT
-from since._values.wording import escape
+from since._block import escape
+from since._staleness import ABSENT
 from since_jupyter._notebook import LiveNotebook
 from since_jupyter._tracking import databases, modules
 from since_jupyter._tracking.lineage import Run, Variable

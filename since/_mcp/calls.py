@@ -4,11 +4,11 @@ import logging
 from collections.abc import Iterable
 from typing import Any
 
+from since._block import escape
+from since._errors import SinceError, UsageError
 from since._mcp import notices
 from since._mcp.tool import Reply, Tool
 from since._mcp.workspace import Workspace
-from since._values.errors import SinceError, UsageError
-from since._values.wording import escape
 
 _log = logging.getLogger("since.mcp")
 

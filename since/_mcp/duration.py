@@ -6,13 +6,11 @@ from typing import Annotated, Any
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from since import _block
+from since._db import sittings
 from since._mcp.tool import Arguments, Reply, Result, Tool, input_schema, output_schema, parsed
 from since._mcp.workspace import Workspace
-from since._values import wording
-from since._values.timeline import Span
-from since._values.times import SECOND
-from since._values.zones import MACHINE, known_here, local_time
-from since.store import sittings
+from since._time import MACHINE, SECOND, Span, known_here, local_time
 
 
 class Sitting(TypedDict):
@@ -52,14 +50,14 @@ def _run(workspace: Workspace, arguments: dict[str, Any]) -> Reply:
     zone = state.zone if known_here(state.zone) else "UTC"
     local = local_time(now, zone)
     zone_name = local.tzname() or zone if zone == MACHINE else zone
-    latest = spans[-wording.MOST_NAMED :]
+    latest = spans[-_block.MOST_NAMED :]
     lines = [
-        wording.now_line(now, state.zone),
+        _block.now_line(now, state.zone),
         f"Zone: {zone_name}",
         "Gap: none, this is the first activity"
         if gap is None
-        else f"Gap: {wording.duration_text(gap)} since the last activity",
-        wording.sittings_line(totals, now),
+        else f"Gap: {_block.duration_text(gap)} since the last activity",
+        _block.sittings_line(totals, now),
     ]
     if len(spans) > 1:
         lines.append("Sittings:" if spans == latest else "Latest sittings:")
@@ -79,8 +77,8 @@ def _run(workspace: Workspace, arguments: dict[str, Any]) -> Reply:
 
 
 def _sitting_line(span: Span, earlier: Span | None, zone: str) -> str:
-    line = f"- {wording.clock_text(span.start, zone)}, for {wording.duration_text(span.end - span.start)}"
-    return f"{line}, after a pause of {wording.duration_text(span.start - earlier.end)}" if earlier else line
+    line = f"- {_block.clock_text(span.start, zone)}, for {_block.duration_text(span.end - span.start)}"
+    return f"{line}, after a pause of {_block.duration_text(span.start - earlier.end)}" if earlier else line
 
 
 def _iso(at: int, zone: str) -> str:

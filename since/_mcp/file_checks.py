@@ -10,14 +10,15 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from since._ledger import stamps
-from since._ledger.files import MODEL
+from since import _block
+from since._errors import FileError, NotTracked, UsageError
+from since._files import ledger
+from since._files.reader import MODEL
 from since._mcp import notices
 from since._mcp.tool import Arguments, Reply, Result, Tool, input_schema, output_schema, parsed
 from since._mcp.workspace import Workspace
-from since._values import wording
-from since._values.drift import ABSENT, UNREADABLE, Drift, DriftKind
-from since._values.errors import FileError, NotTracked, UsageError
+from since._session import reader_of
+from since._staleness import ABSENT, UNREADABLE, Drift, DriftKind
 
 PAGE_SIZE = 50
 
@@ -111,20 +112,20 @@ class FileChecks:
         workspace = self._workspace
         given = self._several(parsed(StampArguments, arguments).filepath)
         self._require_room(len(given))
-        sights, problems = [], []
+        observations, problems = [], []
         for each in given:
             try:
-                sights.append(self._sight(workspace.path(each)))
+                observations.append(self._observation(workspace.path(each)))
             except (FileError, UsageError) as error:
                 problems.append(str(error))
-        if sights:
-            stamps.stamp(workspace.handle, MODEL, sights)
-        read = [sight.spelled for sight in sights if sight.seen != ABSENT]
-        gone = [sight.spelled for sight in sights if sight.seen == ABSENT]
+        if observations:
+            ledger.stamp(workspace.handle, MODEL, observations)
+        read = [observation.path for observation in observations if observation.seen != ABSENT]
+        gone = [observation.path for observation in observations if observation.seen == ABSENT]
         lines = [
-            *wording.listing("Stamped as read:", [workspace.name(path) for path in read], len(read)),
-            *wording.listing("Noted as deleted:", [workspace.name(path) for path in gone], len(gone)),
-            *wording.listing("Not stamped:", problems, len(problems)),
+            *_block.listing("Stamped as read:", [workspace.name(path) for path in read], len(read)),
+            *_block.listing("Noted as deleted:", [workspace.name(path) for path in gone], len(gone)),
+            *_block.listing("Not stamped:", problems, len(problems)),
         ]
         return Reply("\n".join(lines), Stamped(stamped=read, gone=gone), failed=bool(problems))
 
@@ -144,22 +145,22 @@ class FileChecks:
                     "stamped. Stamp only the files that you rely on."
                 )
 
-    def _sight(self, path: str) -> stamps.Sight:
+    def _observation(self, path: str) -> ledger.Observation:
         # We cannot know how much was read, so a stamp never permits a guarded whole-file write.
-        sight = stamps.sight_of(path, partial=True)
-        if sight.seen == ABSENT and self._status(path)[0] != "unknown":
-            return sight._replace(complete=True)
+        observation = ledger.observe(path, partial=True)
+        if observation.seen == ABSENT and self._status(path)[0] != "unknown":
+            return observation._replace(complete=True)
         self._require_file(path)
-        if sight.seen in (ABSENT, UNREADABLE):
+        if observation.seen in (ABSENT, UNREADABLE):
             raise FileError(f"{self._workspace.name(path)} cannot be read. Check its permissions.")
-        return sight
+        return observation
 
     def _require_file(self, path: str) -> None:
         name = self._workspace.name(path)
         try:
             mode = os.stat(path).st_mode
         except (FileNotFoundError, NotADirectoryError):
-            root = wording.escape(self._workspace.root)
+            root = _block.escape(self._workspace.root)
             raise FileError(
                 f"{name} does not exist. Check the path; relative ones start at {root}."
             ) from None
@@ -187,7 +188,7 @@ class FileChecks:
             remedy = (
                 "Stamp it to note that" if drift.kind is DriftKind.DELETED else "Read it again, and stamp it"
             )
-            text = f"Stale: {wording.drift_text(drift, workspace.now(), workspace.root)}. {remedy}."
+            text = f"Stale: {_block.drift_text(drift, workspace.now(), workspace.root)}. {remedy}."
         elif status == "fresh":
             state = "has not changed since it was stamped" if os.path.exists(path) else "is still missing"
             text = f"Fresh: {name} {state}."
@@ -218,8 +219,8 @@ class FileChecks:
         known = self._workspace.session.sources.invalidate(source_id)
         for given in {source_id, source_id.removeprefix("read:")} - {""}:
             with suppress(UsageError):  # An id need not be a possible path.
-                known |= self._files._invalidate(self._workspace.path(given))
-        name = wording.escape(source_id)
+                known |= reader_of(self._workspace.session).invalidate(self._workspace.path(given))
+        name = _block.escape(source_id)
         if known:
             text = f"Invalidated {name}. It is stale until it is stamped again."
         else:

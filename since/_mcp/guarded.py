@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import Field
 
+from since._block import FILES_LABEL
+from since._errors import UsageError
 from since._mcp.tool import Arguments, Reply, Result, Tool, input_schema, output_schema, parsed
 from since._mcp.workspace import Workspace
-from since._values.errors import UsageError
-from since._values.wording import FILES_LABEL
 from since.guard import FileTools, telemetry
 
 _TITLES = {"view": "View a file", "write": "Write a file", "edit": "Edit a file", "multiedit": "Edit files"}

@@ -12,10 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from since._door import Store
-from since._values.digests import text_digest
-from since._values.errors import StoreError, UsageError
-from since._values.times import DAY
+from since._errors import StoreError, UsageError
+from since._store import Store
+from since._text import text_digest
+from since._time import DAY
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from since._ledger import scan
-from since._ledger.files import MODEL
+from since import _block
+from since._files import ledger
+from since._files.reader import MODEL
 from since._mcp.workspace import Workspace
-from since._values import wording
-from since._values.drift import Drift
+from since._staleness import Drift
 
 
 def brief(workspace: Workspace) -> str:
     """Names as many files as a block does; empty where nothing is stale."""
-    stale = scan.scan(workspace.handle, MODEL)
-    lines, named = scan.describe(stale, workspace.now(), workspace.root)
+    stale = ledger.scan(workspace.handle, MODEL)
+    lines, named = ledger.describe(stale, workspace.now(), workspace.root)
     hint = ["check_staleness lists all the changed files."] if len(named) < len(stale) else []
     return "\n".join([*_sources(workspace), *hint, *lines])
 
@@ -26,12 +26,12 @@ def page(workspace: Workspace, shown: Sequence[Drift], total: int, number: int, 
         lines[-1] += f" Ask for page={number + 1} next, or for page 1 again once you have stamped any."
     if shown:
         now = workspace.now()
-        lines += [wording.FILES_LABEL, *(f"- {wording.drift_text(d, now, workspace.root)}" for d in shown)]
+        lines += [_block.FILES_LABEL, *(f"- {_block.drift_text(d, now, workspace.root)}" for d in shown)]
     return "\n".join(lines)
 
 
 def _sources(workspace: Workspace) -> list[str]:
     stale = workspace.session.sources.stale()
     now = workspace.now()
-    items = [wording.source_text(source, now) for source in stale[-wording.MOST_NAMED :]]
-    return wording.listing(wording.SOURCES_LABEL, items, len(stale))
+    items = [_block.source_text(source, now) for source in stale[-_block.MOST_NAMED :]]
+    return _block.listing(_block.SOURCES_LABEL, items, len(stale))

@@ -11,12 +11,12 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from since._door import Store
 from since._mcp import duration
 from since._mcp.calls import Calls
 from since._mcp.file_checks import FileChecks
 from since._mcp.tool import Tool
 from since._mcp.workspace import Workspace, checked_root
+from since._store import Store
 
 # Some clients cut instructions at 2 KB.
 _INSTRUCTIONS = """\

@@ -8,8 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import TypedDict  # pydantic refuses typing's before Python 3.12.
 
-from since._values.errors import UsageError
-from since._values.wording import escape
+from since._block import escape
+from since._errors import UsageError
 
 
 class Result(TypedDict):

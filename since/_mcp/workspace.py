@@ -4,18 +4,18 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from since import _fingerprints
+from since import _block
 from since._backend import Handle, Settings, session_name
-from since._door import Store
+from since._db import messages
+from since._errors import StoreError, UsageError
+from since._files import fingerprints
 from since._mcp.leases import Lease, refuse_own_name
-from since._values import wording
-from since._values.errors import StoreError, UsageError
-from since.session import Session
-from since.store import messages
+from since._session import Session
+from since._store import Store
 
 
 def checked_root(root: Path | None, file_tools: bool) -> str:
-    found = _fingerprints.locate(root or ".")[1]
+    found = fingerprints.locate(root or ".")[1]
     if not os.path.isdir(found):
         raise UsageError(f"--root {found!r} is not a folder. Name the project's folder.")
     # Some clients start their servers there, whatever project is open.
@@ -65,7 +65,7 @@ class Workspace:
     def path(self, given: str) -> str:
         """The absolute path that a model means."""
         at_home = given.startswith(("~/", "~" + os.sep))
-        path = _fingerprints.locate(given if at_home else os.path.join(self.root, given))[0]
+        path = fingerprints.locate(given if at_home else os.path.join(self.root, given))[0]
         if "\\" in given and not os.path.lexists(path):
             # Lists escape odd characters, and a model passes a name back as it saw it.
             listed = (drift.path for drift in self.session.files.stale())
@@ -73,7 +73,7 @@ class Workspace:
         return path
 
     def name(self, path: str | Path) -> str:
-        return wording.path_text(path, self.root)
+        return _block.path_text(path, self.root)
 
     def close(self) -> None:
         if self._lease is not None:

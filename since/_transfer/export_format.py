@@ -6,12 +6,11 @@ from base64 import b64decode, b64encode
 from datetime import UTC, datetime
 from typing import Any
 
+from since._db.schema import FORMAT
+from since._db.transfer import KINDS, Field
+from since._text import to_bytes
+from since._time import DAY, EARLIEST, instant, known_here
 from since._transfer.problems import BadValue, shown
-from since._values.digests import to_bytes
-from since._values.times import DAY, EARLIEST, instant
-from since._values.zones import known_here
-from since.store.portable import KINDS, Field
-from since.store.schema import FORMAT
 
 HEADER = "since_export"
 KIND = "table"

@@ -10,10 +10,10 @@ from itertools import chain, islice
 from typing import TextIO
 
 from since._backend import Backend, session_name
+from since._db import transfer
+from since._errors import FileError, UsageError, warn
 from since._transfer import export_format
 from since._transfer.problems import LONGEST_ROW
-from since._values.errors import FileError, UsageError, warn
-from since.store import portable
 
 
 @dataclass
@@ -29,7 +29,7 @@ def export_to(backend: Backend, path: str, session_ids: Sequence[str] = ()) -> E
     try:
         # Before connecting: it may be the store's own file, and closing that drops SQLite's locks.
         _refuse_other_file(path)
-        with _output(path) as output, closing(portable.everything(backend.database, names)) as rows:
+        with _output(path) as output, closing(transfer.everything(backend.database, names)) as rows:
             first = list(islice(rows, 1))  # A wrong id or store fails here, with nothing written yet.
             output.write(export_format.header())
             for kind, row in chain(first, rows):

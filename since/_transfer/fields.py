@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from since._db.messages import ASSISTANT, USER
 from since._transfer.problems import BadValue, shown
-from since.store.messages import ASSISTANT, USER
 
 # Where a log has several of these, the earliest wins.
 _NAMES = {

@@ -7,13 +7,13 @@ from itertools import chain, islice
 from typing import BinaryIO
 
 from since._backend import Backend
+from since._db.transfer import Scratch
+from since._errors import FileError
 from since._transfer import layout, text
 from since._transfer.export_format import HEADER
 from since._transfer.logs import LogImport
 from since._transfer.options import Imported, Options, Progress
 from since._transfer.restoring import ExportImport
-from since._values.errors import FileError
-from since.store.scratch import Scratch
 
 
 def import_from(

@@ -6,10 +6,9 @@ from datetime import UTC, date, datetime, time, tzinfo
 from decimal import Decimal
 from functools import lru_cache
 
+from since._errors import UsageError, warn
+from since._time import DAY, EARLIEST, SECOND, instant, tzinfo_of, zone_name
 from since._transfer.problems import BadFile, BadValue, shown
-from since._values.errors import UsageError, warn
-from since._values.times import DAY, EARLIEST, SECOND, instant
-from since._values.zones import tzinfo_of, zone_name
 
 ORDERS = ("dmy", "mdy")
 

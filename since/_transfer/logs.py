@@ -7,16 +7,16 @@ from typing import Any
 from unicodedata import normalize
 
 from since._backend import Backend
+from since._db import messages, sessions
+from since._db.messages import Said
+from since._db.transfer import LogLine, Scratch
+from since._errors import warn
+from since._time import MINUTE
 from since._transfer import fields
 from since._transfer.layout import Row
 from since._transfer.log_times import Times
 from since._transfer.options import Imported, Options, Progress
 from since._transfer.problems import BadFile, BadValue, shown
-from since._values.errors import warn
-from since._values.times import MINUTE
-from since.store import bulk, sessions
-from since.store.messages import Said
-from since.store.scratch import LogLine, Scratch
 
 _MOST_COMPARED = 10_000
 _LONGEST_COMPARED = 200
@@ -87,8 +87,8 @@ class LogImport:
             }
             with backend.database.write() as tx:
                 states, created = sessions.lock_or_create_all(tx, list(by_session), backend.now())
-                new = [(state, bulk.unknown(tx, state, by_session[state.name])) for state in states]
-                bulk.add_messages(tx, new)
+                new = [(state, messages.unknown(tx, state, by_session[state.name])) for state in states]
+                messages.add_messages(tx, new)
                 for state in states:
                     if state.name in created:
                         state.zone = self._options.zone or state.zone

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from since._backend import session_name
-from since._values.errors import UsageError
-from since._values.zones import zone_name
+from since._errors import UsageError
+from since._time import zone_name
 
 Progress = Callable[[str, int, int | None], None]
 """Given the step's name, how far it is, and where it ends if that is known."""

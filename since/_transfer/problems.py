@@ -2,7 +2,7 @@
 
 import reprlib
 
-from since._values.errors import SinceError
+from since._errors import SinceError
 
 LONGEST_ROW = 32_000_000
 """In characters."""

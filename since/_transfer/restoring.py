@@ -4,17 +4,15 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from since._backend import Backend
+from since._db import sessions, transfer
+from since._db.transfer import KINDS, Diverged, ExportLine, Part, Repeated, Scratch
+from since._errors import StoreError
 from since._transfer import export_format
 from since._transfer.export_format import END, HEADER, KIND, REMEDY
 from since._transfer.layout import Row
 from since._transfer.logs import second_session
 from since._transfer.options import Imported, Options, Progress
 from since._transfer.problems import BadFile, BadValue, shown
-from since._values.errors import StoreError
-from since.store import merging, sessions
-from since.store.merging import Diverged, Part
-from since.store.portable import KINDS
-from since.store.scratch import ExportLine, Repeated, Scratch
 
 _COUNTERS = {"messages": "last_message", "turns": "last_turn"}
 
@@ -39,7 +37,7 @@ class ExportImport:
                 for part in parts:
                     if state := stored.get(part.session["name"]):
                         try:
-                            merging.changes(tx, state, part)
+                            transfer.changes(tx, state, part)
                         except Diverged:
                             raise BadFile(part.line, _diverged(state.name)) from None
 
@@ -48,7 +46,7 @@ class ExportImport:
         for parts in self._batches():
             try:
                 with backend.database.write() as tx:
-                    added = merging.merge(tx, parts, backend.now())
+                    added = transfer.merge(tx, parts, backend.now())
             except Diverged as error:
                 raise StoreError(f"The import stopped part of the way: {_diverged(str(error))}") from None
             self.done.added += added

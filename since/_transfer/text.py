@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from io import IncrementalNewlineDecoder
 
+from since._errors import warn
+from since._text import decode
 from since._transfer.problems import LONGEST_ROW, BadFile, too_long
-from since._values.decoding import decode
-from since._values.errors import warn
 
 CHUNK = 1 << 18
 

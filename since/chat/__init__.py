@@ -1,1 +1,1 @@
-"""The decorator, replay, wire formats and streams. Use them through `since`."""
+"""Keeps `since.chat.formats.base` importable."""

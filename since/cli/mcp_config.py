@@ -72,7 +72,7 @@ def _checked_session(session: str) -> str:
 
 def _from_anywhere(db: str) -> str:
     """The same store, whichever folder the client starts the server in."""
-    from since.store.targets import parse_target
+    from since._db.targets import parse_target
 
     target = parse_target(db)
     if target.path is None:

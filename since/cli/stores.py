@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import since
 from since import SinceError, StoreError
-from since.store import overview
-from since.store.targets import parse_target
+from since._db import overview
+from since._db.targets import parse_target
 
 if TYPE_CHECKING:
     from since import Session, Store

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from since import _fingerprints
-from since._values.decoding import decode
-from since._values.drift import Signature
+from since._files import fingerprints
+from since._staleness import Signature
+from since._text import decode
 from since.guard import _diffing, _rules
 from since.guard._plans import Change
 from since.guard._reporting import log
@@ -54,7 +54,7 @@ def outdated(target: Target) -> Refusal:
 
 
 def ask(approve: Approver, tool: str, targets: Sequence[Target], changes: Sequence[Change]) -> Steps[None]:
-    paths = tuple(dict.fromkeys(Path(target.spelled) for target in targets))
+    paths = tuple(dict.fromkeys(Path(target.path) for target in targets))
     answer = yield partial(approve, ApprovalRequest(tool, paths, "".join(map(_diff, changes))))
     if isinstance(answer, Failed):
         log.error("approve raised", exc_info=answer.error)
@@ -66,7 +66,7 @@ def ask(approve: Approver, tool: str, targets: Sequence[Target], changes: Sequen
 
 
 def _mark(target: Target) -> tuple[str, Signature | None]:
-    return _fingerprints.leads_to(target.spelled), _fingerprints.signature(target.spelled)
+    return fingerprints.leads_to(target.path), fingerprints.signature(target.path)
 
 
 def _diff(change: Change) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from since import _fingerprints
-from since._values.drift import Fingerprint
+from since._files import fingerprints
+from since._staleness import Fingerprint
 from since.guard import _approvals, _disk, _knowledge, _plans, _rules
 from since.guard._disk import Replacement
 from since.guard._engine import Engine, succeeded
@@ -76,7 +76,7 @@ def _land(engine: Engine, report: Report, plan: Sequence[Change]) -> ToolResult:
     lines, writes = [], []
     for (target, old, disk), data, text, whole, _ in plan:
         lines.append(text)
-        writes.append(Written(target, disk.version, Fingerprint(_fingerprints.content_version(data)), whole))
+        writes.append(Written(target, disk.version, Fingerprint(fingerprints.content_version(data)), whole))
         if data != old:
             engine.backups.keep(report, target, old)
             if _disk.is_hard_linked(target):

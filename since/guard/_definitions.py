@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
-from since._values import wording
-from since._values.errors import UsageError
+from since import _block
+from since._errors import UsageError
 from since.guard._results import Action, Refusal
 
 Schema = dict[str, Any]
@@ -113,7 +113,7 @@ def _fields(value: object, schema: Schema, name: str) -> dict[str, Any]:
 
 
 def _quoted(name: object) -> str:
-    return f"'{wording.escape(str(name)[:60])}'"
+    return f"'{_block.escape(str(name)[:60])}'"
 
 
 def _invalid(problem: str) -> Refusal:

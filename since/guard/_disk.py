@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
-from since import _fingerprints
-from since._values import wording
-from since._values.decoding import Decoded, decode
-from since._values.digests import text_digest
-from since._values.drift import ABSENT, Fingerprint
-from since._values.errors import FileError, MissingFile
+from since import _block
+from since._errors import FileError, MissingFile
+from since._files import fingerprints
+from since._staleness import ABSENT, Fingerprint
+from since._text import Decoded, decode, text_digest
 from since.guard._results import Action, Refusal
 from since.guard._scope import Target
 
@@ -39,12 +38,12 @@ class Replacement(NamedTuple):
 
 
 def snapshot(target: Target) -> Snapshot:
-    signature = _fingerprints.signature(target.real)
+    signature = fingerprints.signature(target.real)
     if signature is not None and signature[0] > LARGEST:
         text = f"{target.name} is over {LARGEST >> 20} MiB, too large for these tools. Use another tool."
         raise target.refusal(Action.PATH_REJECTED, text)
     try:
-        return Snapshot(target, *_fingerprints.read(target.real))
+        return Snapshot(target, *fingerprints.read(target.real))
     except MissingFile:
         return Snapshot(target, None, Fingerprint(ABSENT))
     except FileError as error:
@@ -53,8 +52,8 @@ def snapshot(target: Target) -> Snapshot:
 
 
 def still_holds(target: Target, version: str) -> bool:
-    same_file = _fingerprints.leads_to(target.spelled) == target.real
-    return same_file and _fingerprints.take(target.real).version == version
+    same_file = fingerprints.leads_to(target.path) == target.real
+    return same_file and fingerprints.take(target.real).version == version
 
 
 def is_hard_linked(target: Target) -> bool:
@@ -77,9 +76,7 @@ def replace_all(replacements: Sequence[Replacement]) -> None:
                 before = replacement.before
                 # Staging waits for the disk, and an editor takes no lock: look once more.
                 # Nor does a writer with other locks, who may have staged under the same name.
-                ours = _fingerprints.take(temporary).version == _fingerprints.content_version(
-                    replacement.data
-                )
+                ours = fingerprints.take(temporary).version == fingerprints.content_version(replacement.data)
                 if not (ours and still_holds(before.target, before.disk.version)):
                     raise before.target.refusal(
                         Action.STALE_REFUSED,
@@ -156,7 +153,7 @@ def _undo(done: Sequence[Replacement]) -> list[str]:
     """Put files back, and name those that keep the change. One saved by someone else since is left alone."""
     stuck = []
     for (target, old, disk), data in done:
-        if old is not None and still_holds(target, _fingerprints.content_version(data)):
+        if old is not None and still_holds(target, fingerprints.content_version(data)):
             with suppress(OSError), ExitStack() as cleanup:
                 os.replace(_staged(target, old, cleanup), target.real)
         if not still_holds(target, disk.version):
@@ -170,5 +167,5 @@ def _explained(error: OSError | Refusal, target: Target, stuck: list[str]) -> Re
         state = f"These files could not be put back as they were, so view them: {', '.join(stuck)}."
     if isinstance(error, Refusal):
         return target.refusal(error.action, f"{error.text} {state}")
-    reason = wording.escape(error.strerror or str(error))
+    reason = _block.escape(error.strerror or str(error))
     return target.refusal(Action.PHASE_ERROR, f"Cannot write {target.name}: {reason}. {state}")

@@ -4,13 +4,13 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from since import _block
 from since._backend import Handle
-from since._values import wording
-from since._values.errors import StoreError
+from since._errors import StoreError
 from since.guard._approvals import Approver
 from since.guard._copies import Copies
 from since.guard._merging import Conflict
-from since.guard._notices import Lookout, Run
+from since.guard._notices import FileWatcher, Run
 from since.guard._reporting import Report, log
 from since.guard._results import Action, Refusal, ToolResult, paragraphs
 from since.guard._scope import Scope, Target
@@ -36,14 +36,14 @@ class Engine:
         """Run a tool between two looks at the files. A refusal becomes its result."""
         report, run = self.report(tool), Run()
         report.emit(None)
-        lookout = Lookout(self.handle, self.scope.root, report)
+        watcher = FileWatcher(self.handle, self.scope.root, report)
         try:
             with refusing(report):
                 result = yield from work(report)
         except Refusal as refusal:
             result = ToolResult(False, refusal.action.value, refusal.text)
-        if not lookout.all_fresh():
-            lookout.finish(run)
+        if not watcher.all_fresh():
+            watcher.finish(run)
         report.save()
         return ToolResult(result.ok, result.action, paragraphs(result.text, run.notice))
 
@@ -64,8 +64,6 @@ def refusing(report: Report) -> Iterator[None]:
     except (StoreError, OSError) as error:
         log.debug("A file tool failed", exc_info=True)
         report.emit(Action.PHASE_ERROR)
-        cause = (
-            "its records are out of reach" if isinstance(error, StoreError) else wording.escape(str(error))
-        )
+        cause = "its records are out of reach" if isinstance(error, StoreError) else _block.escape(str(error))
         text = f"The tool cannot check the file: {cause}. Nothing was written. Try again, or tell the user."
         raise Refusal(Action.PHASE_ERROR, text) from error

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from since._backend import Handle
-from since._ledger import records, stamps
-from since._ledger.files import MODEL
-from since._values.drift import ABSENT, DriftKind, FileRecord, Fingerprint, verdict
+from since._db import guard
+from since._db.files import Key
+from since._db.guard import Span
+from since._files import ledger
+from since._files.reader import MODEL
+from since._staleness import ABSENT, DriftKind, FileRecord, Fingerprint, verdict
 from since.guard import _paging
 from since.guard._disk import Snapshot
 from since.guard._scope import Target
-from since.store import guard_pages
-from since.store.files import Key
-from since.store.guard_pages import Span
 
 
 class Standing(NamedTuple):
@@ -35,9 +35,9 @@ class Known(NamedTuple):
 
     def standing(self, target: Target, disk: Fingerprint) -> Standing:
         record = self.records.get((MODEL, target.real))
-        if record is None or target.spelled not in record.spellings:
+        if record is None or target.path not in record.paths:
             for other in self.records.values():
-                if other.reader == MODEL and target.spelled in other.spellings:
+                if other.reader == MODEL and target.path in other.paths:
                     return Standing(other, DriftKind.CHANGED, relinked=True)
         return Standing(record, None if record is None else verdict(record._replace(disk=disk)))
 
@@ -62,7 +62,7 @@ class Written(NamedTuple):
 
 def load(handle: Handle) -> Known:
     with handle.read() as (tx, state):
-        return Known(records.load(handle.backend, tx, state), state.max_files > 0)
+        return Known(ledger.load(handle.backend, tx, state), state.max_files > 0)
 
 
 def note_view(handle: Handle, view: View) -> bool:
@@ -72,24 +72,24 @@ def note_view(handle: Handle, view: View) -> bool:
     with handle.write() as (tx, state):
         if state.max_files == 0:
             return False
-        known = records.load(backend, tx, state)
+        known = ledger.load(backend, tx, state)
         before = known.get(key)
         if before is not None and before.serial != view.serial and before.seen != disk.version:
             return False  # The model's own write, or a later view, has overtaken this one.
         spans = view.spans
         partial = not _paging.covers(spans, view.line_count)
         if partial and before is not None and before.seen == disk.version and not before.invalidated:
-            spans = _paging.joined([*spans, *guard_pages.load(tx, state.key, before)])
-        sight = stamps.Sight(
-            target.spelled, target.real, disk.version, disk, _paging.covers(spans, view.line_count)
+            spans = _paging.joined([*spans, *guard.load_pages(tx, state.key, before)])
+        observation = ledger.Observation(
+            target.path, target.real, disk.version, disk, _paging.covers(spans, view.line_count)
         )
-        put, drop = stamps.changes(known, state, MODEL, [sight], backend.now())
+        put, drop = ledger.changes(known, state, MODEL, [observation], backend.now())
         if before is not None and before.told == before.disk.version != disk.version:
             # A change that came after the view has been told already.
             put[key] = put[key]._replace(disk=before.disk, told=before.told, cause=before.cause)
-        records.change(backend, tx, state, put.values(), drop)
+        ledger.change(backend, tx, state, put.values(), drop)
         if not put[key].complete:
-            guard_pages.save(tx, state.key, put[key], spans)
+            guard.save_pages(tx, state.key, put[key], spans)
         return put[key].complete
 
 
@@ -99,8 +99,8 @@ def note_writes(handle: Handle, writes: Sequence[Written]) -> set[str]:
     with handle.write() as (tx, state):
         if state.max_files == 0:
             return set()
-        known = Known(records.load(backend, tx, state), True)
-        sights, behind = [], []
+        known = Known(ledger.load(backend, tx, state), True)
+        observations, behind = [], []
         for target, before, after, whole in writes:
             record, drift, _ = known.standing(target, Fingerprint(before))
             complete = whole or ABSENT in (before, after.version)
@@ -108,13 +108,17 @@ def note_writes(handle: Handle, writes: Sequence[Written]) -> set[str]:
                 complete = drift is None and record.complete
                 if drift is not None and record.real_path == target.real:
                     behind.append(record)
-            sights.append(stamps.Sight(target.spelled, target.real, after.version, after, complete))
-        put, drop = stamps.changes(known.records, state, MODEL, sights, backend.now())
+            observations.append(ledger.Observation(target.path, target.real, after.version, after, complete))
+        put, drop = ledger.changes(known.records, state, MODEL, observations, backend.now())
         for old in behind:
             # Someone else's change is still unread, so the file stays stale. Ours is no news.
             new = put[old.key]
             put[old.key] = old._replace(
-                spellings=new.spellings, serial=new.serial, disk=new.disk, told=new.seen, complete=False
+                paths=new.paths, serial=new.serial, disk=new.disk, told=new.seen, complete=False
             )
-        records.change(backend, tx, state, put.values(), drop)
-        return {sight.real_path for sight in sights if put[MODEL, sight.real_path].complete}
+        ledger.change(backend, tx, state, put.values(), drop)
+        return {
+            observation.real_path
+            for observation in observations
+            if put[MODEL, observation.real_path].complete
+        }

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
 
-from since._values.digests import text_digest
+from since._text import text_digest
 from since.guard._results import Action
 from since.guard._scope import Target
 from since.guard._steps import Steps

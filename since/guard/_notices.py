@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from since import _block
 from since._backend import Handle
-from since._ledger import records, scan, stamps
-from since._ledger.files import MODEL
-from since._values import wording
-from since._values.drift import ABSENT, UNREADABLE, Drift, FileRecord
+from since._files import ledger
+from since._files.reader import MODEL
+from since._staleness import ABSENT, UNREADABLE, Drift, FileRecord
 from since.guard._reporting import Report
 from since.guard._scope import Target
 
@@ -44,7 +44,7 @@ def own_writes(handle: Handle, targets: Iterable[Target]) -> Iterator[None]:
         _under_way.difference_update(keys)
 
 
-class Lookout:
+class FileWatcher:
     """Creating one takes the look before the call."""
 
     def __init__(self, handle: Handle, root: str, report: Report) -> None:
@@ -63,7 +63,7 @@ class Lookout:
                 for record in stale
                 if before is not None and before.get(record.real_path) != record.disk.version
             ]
-            run.changed = [scan.drift_of(record) for record in self._not_overtaken(moved)]
+            run.changed = [ledger.drift_of(record) for record in self._not_overtaken(moved)]
             if not tell:
                 return
             if reobserve and before is not None:
@@ -77,17 +77,17 @@ class Lookout:
         if cached is None or self._before is None or self._before:
             return False
         own = [record for record in cached.records.values() if record.reader == MODEL]
-        return not scan.compare(self._handle, cached.session_key, own, self._report.tool)
+        return not ledger.compare(self._handle, cached.session_key, own, self._report.tool)
 
     def _stale(self, cause: str | None) -> list[FileRecord]:
-        found = scan.scan(self._handle, MODEL, cause)
+        found = ledger.scan(self._handle, MODEL, cause)
         return [record for record in found if (self._handle.name, record.real_path) not in _under_way]
 
     def _not_overtaken(self, moved: list[FileRecord]) -> list[FileRecord]:
         if not moved:
             return []
         with self._handle.read() as (tx, state):
-            stored = records.load(self._handle.backend, tx, state)
+            stored = ledger.load(self._handle.backend, tx, state)
         return [was for was in moved if was.key not in stored or stored[was.key].serial == was.serial]
 
     def _tell(self, stale: list[FileRecord]) -> str:
@@ -96,17 +96,19 @@ class Lookout:
             return ""
         backend = self._handle.backend
         with self._handle.write() as (tx, state):
-            lines, named = scan.describe(scan.untold(backend, tx, state, news), backend.now(), self._root)
-            scan.mark_told(backend, tx, state, named)
+            lines, named = ledger.describe(ledger.untold(backend, tx, state, news), backend.now(), self._root)
+            ledger.mark_told(backend, tx, state, named)
         return "\n".join(lines)
 
     def _reobserve(self, moved: list[FileRecord]) -> str:
         """The model has not seen what its command wrote, so this gives no full knowledge."""
-        drifts = [scan.drift_of(record) for record in self._not_overtaken(moved)]
+        drifts = [ledger.drift_of(record) for record in self._not_overtaken(moved)]
         if not drifts:
             return ""
-        sights = [stamps.sight_of(drift.path, partial=True) for drift in drifts]
-        stamps.stamp(self._handle, MODEL, [each._replace(complete=each.seen == ABSENT) for each in sights])
-        items = [f"{wording.path_text(drift.path, self._root)} ({drift.kind})" for drift in drifts]
-        label = f"Files changed while {wording.escape(self._report.tool)} ran, taken as your own changes:"
-        return "\n".join(wording.listing(label, items, len(items)))
+        observations = [ledger.observe(drift.path, partial=True) for drift in drifts]
+        ledger.stamp(
+            self._handle, MODEL, [each._replace(complete=each.seen == ABSENT) for each in observations]
+        )
+        items = [f"{_block.path_text(drift.path, self._root)} ({drift.kind})" for drift in drifts]
+        label = f"Files changed while {_block.escape(self._report.tool)} ran, taken as your own changes:"
+        return "\n".join(_block.listing(label, items, len(items)))

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from since._db.guard import Span
 from since.guard._text import lines_of
-from since.store.guard_pages import Span
 
 _SHOWN_OF_LONG_LINE = 2000
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from since import _fingerprints
-from since._values.decoding import decode
-from since._values.drift import DriftKind
+from since._files import fingerprints
+from since._staleness import DriftKind
+from since._text import decode
 from since.guard import _disk, _rules, _text
 from since.guard._copies import Copies
 from since.guard._disk import Snapshot
@@ -51,9 +51,7 @@ def write(known: Known, target: Target, text: str, bases: Copies) -> list[Change
         return [Change(before, _rewritten(before, text), done, whole=True)]
     result = merged(base, text, current.text)
     if result is None:
-        return Unresolved(
-            before, Conflict(Path(target.spelled), *map(_text.plain, (base, text, current.text)))
-        )
+        return Unresolved(before, Conflict(Path(target.path), *map(_text.plain, (base, text, current.text))))
     done = f"{target.name} had changed after you read it. Your version was merged with those changes."
     return [Change(before, _rewritten(before, result), f"{done} {_UNSEEN}", action=Action.STALE_CLEAN_MERGE)]
 
@@ -106,7 +104,7 @@ def _base(standing: Standing, target: Target, bases: Copies) -> str | None:
     if record is None or not record.complete or record.invalidated:
         return None
     data = bases.content(target)
-    if data is None or _fingerprints.content_version(data) != record.seen:
+    if data is None or fingerprints.content_version(data) != record.seen:
         return None
     decoded = decode(data)
     return None if decoded is None else decoded.text

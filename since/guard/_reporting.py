@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from since._backend import Handle
-from since._values.errors import StoreError
-from since._values.times import to_datetime
+from since._db import guard, sessions
+from since._db.guard import EventRow
+from since._errors import StoreError
+from since._time import to_datetime
 from since.guard._results import Action
 from since.guard.telemetry import Event
-from since.store import guard_events, sessions
-from since.store.guard_events import EventRow
 
 log = logging.getLogger("since.guard")
 # A refusal is routine, and must not reach the terminal of a program that set up no logging.
@@ -52,6 +52,6 @@ class Report:
                 backend = self._handle.backend
                 with backend.database.write() as tx:  # The session's own row does not change.
                     state = sessions.lock_or_create(tx, self._handle.name, backend.now)
-                    guard_events.append(tx, state.key, rows, self._capacity)
+                    guard.append_events(tx, state.key, rows, self._capacity)
             except StoreError as error:
                 log.warning("The file tools' events were not stored: %s", error)

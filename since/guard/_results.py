@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from since._values.errors import SinceError
+from since._errors import SinceError
 
 
 class Action(StrEnum):

@@ -1,6 +1,6 @@
 """When a change is refused, and the words that tell the model what to do instead."""
 
-from since._values.drift import ABSENT, DriftKind, Fingerprint
+from since._staleness import ABSENT, DriftKind, Fingerprint
 from since.guard._knowledge import Known
 from since.guard._results import Action, Refusal
 from since.guard._scope import Target

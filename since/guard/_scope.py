@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from since import _fingerprints
-from since._values import wording
-from since._values.errors import SinceError, UsageError
+from since import _block
+from since._errors import SinceError, UsageError
+from since._files import fingerprints
 from since.guard._results import Action, Refusal
 
 SENSITIVE = (".env*", "credentials*", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "*.pem")
@@ -18,7 +18,7 @@ _LONGEST_NAME = 300
 class Target(NamedTuple):
     """A path that a call names."""
 
-    spelled: str
+    path: str
     real: str
     name: str  # For the model.
     sensitive: bool
@@ -33,8 +33,8 @@ class Target(NamedTuple):
 
 
 class Scope:
-    def __init__(self, root: _fingerprints.AnyPath, sensitive: Iterable[str]) -> None:
-        self.root = _fingerprints.locate(root)[1]
+    def __init__(self, root: fingerprints.AnyPath, sensitive: Iterable[str]) -> None:
+        self.root = fingerprints.locate(root)[1]
         if not os.path.isdir(self.root):
             raise UsageError(f"root ({self.root!r}) is not a directory. Create it, or name another.")
         listed = isinstance(sensitive, Iterable) and not isinstance(sensitive, str)
@@ -50,19 +50,19 @@ class Scope:
             raise Refusal(Action.PATH_REJECTED, "The path must be a non-empty string that names a file.")
         try:
             given = os.fsdecode(path)
-            spelled, real = _fingerprints.locate(os.path.join(self.root, os.path.expanduser(given)))
+            absolute, real = fingerprints.locate(os.path.join(self.root, os.path.expanduser(given)))
         except (SinceError, ValueError):
             raise Refusal(Action.PATH_REJECTED, "That cannot be a path. Check its characters.") from None
-        name = wording.path_text(spelled, self.root)[:_LONGEST_NAME]
-        target = Target(spelled, real, name, self._is_sensitive(spelled) or self._is_sensitive(real))
+        name = _block.path_text(absolute, self.root)[:_LONGEST_NAME]
+        target = Target(absolute, real, name, self._is_sensitive(absolute) or self._is_sensitive(real))
         if real == self.root or given.endswith(("/", os.sep)):
             raise target.refusal(Action.PATH_REJECTED, f"{name} names a directory. Name a file.")
-        if _fingerprints.leads_to(real) != real:  # Resolving stops at a loop, and leaves later links in.
+        if fingerprints.leads_to(real) != real:  # Resolving stops at a loop, and leaves later links in.
             raise target.refusal(
                 Action.PATH_REJECTED, f"{name} leads through a loop of links. Use another path."
             )
         if not real.startswith(self._inside):
-            text = f"{name} leads outside the working folder. Use a path inside {wording.escape(self.root)}."
+            text = f"{name} leads outside the working folder. Use a path inside {_block.escape(self.root)}."
             raise target.refusal(Action.PATH_REJECTED, text)
         return target
 

@@ -11,8 +11,8 @@ from functools import partial
 from inspect import isawaitable, iscoroutine
 from typing import Generic, NamedTuple, TypeVar
 
+from since._errors import UsageError
 from since._threads import off_loop
-from since._values.errors import UsageError
 
 T = TypeVar("T")
 Callback = Callable[[], object]

@@ -5,9 +5,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from since._fingerprints import AnyPath
-from since._values.errors import StoreError, UsageError
-from since._values.times import count
+from since._errors import StoreError, UsageError
+from since._files.fingerprints import AnyPath
+from since._session import Session, reader_of
+from since._time import count
 from since.guard import _changing, _definitions, _plans, _steps, telemetry
 from since.guard._approvals import Approver
 from since.guard._copies import Backup, Copies
@@ -19,7 +20,6 @@ from since.guard._steps import Steps
 from since.guard._viewing import Batch, Viewer
 from since.guard._watching import Watch
 from since.guard._writing import Writing
-from since.session import Session
 
 
 class FileTools:
@@ -183,7 +183,7 @@ class FileTools:
         with suppress(Refusal, StoreError):
             target = self._engine.scope.target(_definitions.checked("view", arguments)["path"])
             self._viewer.drop_held_back(target)
-            self._session.files._invalidate(target.real)
+            reader_of(self._session).invalidate(target.real)
 
     def _dispatch(self, name: str, arguments: object, report: Report) -> Steps[ToolResult]:
         engine, given = self._engine, _definitions.checked(name, arguments)

@@ -3,8 +3,8 @@
 import os
 import threading
 
+from since._staleness import ABSENT, DriftKind, Fingerprint
 from since._threads import off_loop
-from since._values.drift import ABSENT, DriftKind, Fingerprint
 from since.guard import _disk, _knowledge, _paging
 from since.guard._engine import Engine, succeeded
 from since.guard._knowledge import Known, View

@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
+from since._errors import UsageError
 from since._threads import off_loop
-from since._values.errors import UsageError
 from since.guard._engine import Engine
-from since.guard._notices import Lookout, Run
+from since.guard._notices import FileWatcher, Run
 from since.guard._results import ToolResult, paragraphs
 
 P = ParamSpec("P")
@@ -25,7 +25,7 @@ class Watch:
     def __enter__(self) -> Run:
         self._run = Run()
         self._report = self._engine.report(self._name)
-        self._lookout = Lookout(self._engine.handle, self._engine.scope.root, self._report)
+        self._watcher = FileWatcher(self._engine.handle, self._engine.scope.root, self._report)
         return self._run
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
@@ -74,5 +74,5 @@ class Watch:
         )
 
     def _finish(self, *, tell: bool) -> None:
-        self._lookout.finish(self._run, tell=tell, reobserve=self._reobserve)
+        self._watcher.finish(self._run, tell=tell, reobserve=self._reobserve)
         self._report.save()

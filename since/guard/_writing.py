@@ -5,15 +5,15 @@ import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
-from since import _fingerprints
+from since._files import fingerprints
+from since._staleness import UNREADABLE
 from since._threads import off_loop
-from since._values.drift import UNREADABLE
 from since.guard import _approvals, _disk, _knowledge, _rules, _steps
 from since.guard._copies import Copies
 from since.guard._engine import Engine, refusing
 from since.guard._knowledge import Written
 from since.guard._locks import locked
-from since.guard._notices import Lookout, Run, own_writes
+from since.guard._notices import FileWatcher, Run, own_writes
 from since.guard._results import Action, Refusal
 from since.guard._scope import Target
 from since.guard._steps import Steps
@@ -39,7 +39,7 @@ class Writing:
                 self._stamp()
             else:  # What it left on disk is unknown to the model, and so stays a change.
                 self._report.emit(Action.PHASE_ERROR)
-        self._lookout.finish(self._run, tell=failure is None)
+        self._watcher.finish(self._run, tell=failure is None)
         self._report.save()
 
     async def __aenter__(self) -> Run:
@@ -58,7 +58,7 @@ class Writing:
     def _begin(self) -> Steps[Run]:
         engine, report = self._engine, self._report
         report.emit(None)
-        self._lookout = Lookout(engine.handle, engine.scope.root, report)
+        self._watcher = FileWatcher(engine.handle, engine.scope.root, report)
         try:
             with refusing(report):
                 targets = [engine.scope.target(path) for path in self._paths]
@@ -94,9 +94,9 @@ class Writing:
         for target in targets:
             if os.path.exists(target.real) and not os.path.isfile(target.real):
                 raise target.refusal(Action.PATH_REJECTED, f"{target.name} is not a regular file. Name one.")
-            if _fingerprints.leads_to(target.spelled) != target.real:
+            if fingerprints.leads_to(target.path) != target.real:
                 raise _rules.blocked(target, Action.STALE_REFUSED, "leads to another file now")
-            disk = _fingerprints.take(target.real)
+            disk = fingerprints.take(target.real)
             _rules.require_current(known, target, disk, in_full=not self._partial)
             versions[target] = disk.version
         return versions
@@ -105,7 +105,7 @@ class Writing:
         writes = [
             Written(target, version, after, whole=False)
             for target, version in self._versions.items()
-            if (after := _fingerprints.take(target.real)).version != UNREADABLE
+            if (after := fingerprints.take(target.real)).version != UNREADABLE
         ]
         known_in_full: set[str] = set()
         with self._report.surviving():

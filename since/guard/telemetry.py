@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from since._values.times import count, to_datetime
+from since._db import guard
+from since._session import Session
+from since._time import count, to_datetime
 from since.guard._results import Action
-from since.session import Session
-from since.store import guard_events
 
 __all__ = ["RING_CAPACITY", "Event", "histogram", "recent", "status"]
 
@@ -67,7 +67,7 @@ class Event:
 def recent(session: Session, limit: int | None = None) -> list[Event]:
     """A session's stored events, oldest first. `limit` keeps the newest."""
     with session._handle.read() as (tx, state):
-        rows = guard_events.load(tx, state.key)
+        rows = guard.load_events(tx, state.key)
     if limit is not None:
         rows = rows[max(0, len(rows) - count(limit, "limit")) :]
     return [Event(to_datetime(row.at), row.tool, row.action, row.path) for row in rows]

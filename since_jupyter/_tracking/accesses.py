@@ -11,10 +11,11 @@ from types import FrameType
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from since import SinceError, _fingerprints
-from since._ledger.stamps import Sight
-from since._values.drift import ABSENT
-from since.store.database import in_transaction
+from since import SinceError
+from since._db.database import in_transaction
+from since._files import fingerprints
+from since._files.ledger import Observation
+from since._staleness import ABSENT
 from since_jupyter._tracking import databases
 from since_jupyter._tracking.lineage import Run
 from since_jupyter._tracking.mentions import Mention, Role
@@ -32,7 +33,7 @@ _BYSTANDERS = (
 
 
 class Accesses:
-    """Attributes are keyed by real path; `written` gives the path as it was spelled."""
+    """Attributes are keyed by real path; `written` gives the path as it was absolute."""
 
     def __init__(self, run: Run, places: Places, readers: Readers) -> None:
         self._run = run
@@ -40,7 +41,7 @@ class Accesses:
         self._readers = readers
         self._suspects: dict[str, tuple[str, Role, object]] = {}
         self._heard: set[tuple[str, bool]] = set()
-        self.read: dict[str, Sight | None] = {}  # None where this run has a record of the file already.
+        self.read: dict[str, Observation | None] = {}  # None where this run has a record of the file already.
         self.written: dict[str, str] = {}
         self.databases: set[str] = set()
 
@@ -85,24 +86,24 @@ class Accesses:
 
     def declare(self, path: str) -> None:
         """Count a file as read, wherever it lies."""
-        spelled, real = _fingerprints.locate(path)
+        absolute, real = fingerprints.locate(path)
         databases.recognise(real)
-        self._spare_if_held(real)
-        self._read(spelled, real)
+        self._note_if_held(real)
+        self._read(absolute, real)
 
     def settle(self) -> None:
         """After the statement: decide what became of the files that it named."""
-        for real, (spelled, role, before) in list(self._suspects.items()):
+        for real, (absolute, role, before) in list(self._suspects.items()):
             if databases.is_store(real) or real in self.written:
                 continue
             changed = databases.state(real) != before
             if changed and role is not Role.READ:
                 if not os.path.isdir(real):
-                    self._write(spelled, real)
+                    self._write(absolute, real)
             elif role is not Role.WRITE and real not in self.read and self._is_data(real, role):
-                self._read(spelled, real)
-                if changed and (sight := self.read.get(real)):
-                    self.read[real] = sight._replace(seen=GONE_VERSION)
+                self._read(absolute, real)
+                if changed and (observation := self.read.get(real)):
+                    self.read[real] = observation._replace(seen=GONE_VERSION)
 
     def _opened(self, path: str, flags: int, *, by_cell: bool) -> None:
         writing = bool(flags & (os.O_WRONLY | os.O_RDWR))
@@ -113,39 +114,39 @@ class Accesses:
         self._heard.add(once)
         if (found := self._locate(path)) is None or os.path.isdir(found[1]):
             return
-        spelled, real = found
+        absolute, real = found
         exists = os.path.exists(real)
         if exists and not os.path.isfile(real):
-            self._run.untrackable[spelled] = None
+            self._run.untrackable[absolute] = None
         elif not writing:
             # Libraries look for many files of settings that are not there.
             if exists or by_cell or real in self._suspects:
-                self._read(spelled, real)
+                self._read(absolute, real)
         elif flags & os.O_RDWR and exists and not flags & os.O_TRUNC:
-            self._read(spelled, real)
-            self._suspects[real] = spelled, Role.EITHER, databases.state(real)
+            self._read(absolute, real)
+            self._suspects[real] = absolute, Role.EITHER, databases.state(real)
         else:
-            self._suspects[real] = spelled, Role.WRITE, databases.state(real)
+            self._suspects[real] = absolute, Role.WRITE, databases.state(real)
             allowed = os.access(real if exists else os.path.dirname(real), os.W_OK)
             if allowed and not (exists and flags & os.O_EXCL):  # Else the open is about to fail.
-                self._write(spelled, real, appending=bool(flags & os.O_APPEND))
+                self._write(absolute, real, appending=bool(flags & os.O_APPEND))
 
     def _suspect(self, path: str, role: Role) -> None:
         if (found := self._locate(path)) is None:
             return
-        spelled, real = found
+        absolute, real = found
         if role is Role.DATABASE:
             self._readers.take_as_database(real)
         elif role is not Role.WRITE:
-            self._spare_if_held(real)
+            self._note_if_held(real)
         if databases.recognise(real):
             self.databases.add(real)
         if (earlier := self._suspects.get(real)) is None:
-            self._suspects[real] = spelled, role, databases.state(real)
+            self._suspects[real] = absolute, role, databases.state(real)
         elif earlier[1] is not role:
-            self._suspects[real] = spelled, Role.EITHER, earlier[2]
+            self._suspects[real] = absolute, Role.EITHER, earlier[2]
             if Role.READ in (role, earlier[1]) and os.path.isfile(real):
-                self._read(spelled, real)
+                self._read(absolute, real)
 
     def _expect_dataset(self, folder: str) -> None:
         files = (os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names)
@@ -168,15 +169,19 @@ class Accesses:
 
     def _locate(self, path: str) -> tuple[str, str] | None:
         try:
-            spelled, real = _fingerprints.locate(path)
+            absolute, real = fingerprints.locate(path)
         except (SinceError, OSError):  # The working directory may be gone.
             return None
-        if not self._places.wanted(spelled, real) or databases.is_store(real) or databases.is_side_file(real):
+        if (
+            not self._places.wanted(absolute, real)
+            or databases.is_store(real)
+            or databases.is_side_file(real)
+        ):
             return None
         databases.recognise(real)
-        return spelled, real
+        return absolute, real
 
-    def _read(self, spelled: str, real: str) -> None:
+    def _read(self, absolute: str, real: str) -> None:
         if real in self.read:
             return
         if real in self._run.read or real in self._run.written:
@@ -184,18 +189,18 @@ class Accesses:
         elif not self._readers.has_room_for(real):
             self._run.untrackable[TOO_MANY] = None
         else:
-            sight = self.read[real] = self._readers.look(spelled, real)
-            if sight.seen != ABSENT:
+            observation = self.read[real] = self._readers.look(absolute, real)
+            if observation.seen != ABSENT:
                 self.read.update({log: self._readers.look(log, log) for log in databases.logs(real)})
 
-    def _write(self, spelled: str, real: str, *, appending: bool = False) -> None:
+    def _write(self, absolute: str, real: str, *, appending: bool = False) -> None:
         if not (appending or real in self._run.read or real in self.read or real in self._run.written):
             self._run.overwrites.add(real)
-        paths = {real: spelled} | {log: log for log in databases.logs(real)}
+        paths = {real: absolute} | {log: log for log in databases.logs(real)}
         self.written.update(paths)
         self._run.written.update(paths)
 
-    def _spare_if_held(self, real: str) -> None:
+    def _note_if_held(self, real: str) -> None:
         """A file that was opened unseen and is open still may be a database under any name."""
         if not self._readers.knows(real) and os.path.isfile(real):
             found = os.stat(real)

@@ -3,8 +3,9 @@
 import os
 from contextlib import suppress
 
-from since import _fingerprints
-from since._values.drift import ABSENT, FileRecord
+from since._db import targets
+from since._files import fingerprints
+from since._staleness import ABSENT, FileRecord
 
 _SUFFIXES = (".db", ".db3", ".sqlite", ".sqlite3", ".duckdb", ".ddb", ".gpkg")
 _LOGS = ("-wal", ".wal")  # SQLite's and DuckDB's. A commit may move nothing else.
@@ -21,7 +22,7 @@ def note(real: str) -> None:
         _known.add(real)
         _database_of_log.update(dict.fromkeys(logs(real), real))
         for path in (real, *logs(real)):
-            _fingerprints.spare_database(path)
+            targets.note_open_database(path)
 
 
 def recognise(real: str) -> bool:
@@ -32,7 +33,7 @@ def recognise(real: str) -> bool:
 
 def is_store(real: str) -> bool:
     """Whether it is one of our own stores."""
-    return _fingerprints.is_spared(real) and real not in _known and real not in _database_of_log
+    return targets.is_open_database(real) and real not in _known and real not in _database_of_log
 
 
 def is_side_file(real: str) -> bool:
@@ -51,8 +52,8 @@ def file_of(real: str) -> str:
 
 def state(real: str) -> object:
     """Differs after a write to a file, or to its log."""
-    written = [found[:2] for found in map(_fingerprints.signature, logs(real)) if found and found[0]]
-    return _fingerprints.signature(real), written
+    written = [found[:2] for found in map(fingerprints.signature, logs(real)) if found and found[0]]
+    return fingerprints.signature(real), written
 
 
 def is_false_alarm(record: FileRecord) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
-from since.store.files import Key
+from since._db.files import Key
 from since_jupyter._tracking import databases
 from since_jupyter._tracking.mentions import Mention, Role
 from since_jupyter._tracking.syntax import Facts, called_name
@@ -79,7 +79,7 @@ class Lineage:
         self._variables: dict[str, Variable] = {}
 
     def get(self, name: str) -> Variable | None:
-        """None also where the name was deleted or bound again out of our sight."""
+        """None also where the name was deleted or bound again out of our observation."""
         variable = self._variables.get(name)
         alive = variable and name in self.namespace and id(self.namespace.get(name)) == variable.identity
         return variable if alive else None

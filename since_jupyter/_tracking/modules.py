@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from itertools import count
 from types import ModuleType
 
-from since import _fingerprints
-from since.store.files import Key
+from since._db.files import Key
+from since._files import fingerprints
 from since_jupyter._tracking.lineage import NONE, Origins, merged
 from since_jupyter._tracking.places import Places
-from since_jupyter._tracking.readers import GONE_VERSION, IMPORTED, Readers, Sighting
+from since_jupyter._tracking.readers import GONE_VERSION, IMPORTED, Access, Readers
 from since_jupyter._tracking.syntax import imported_by
 
 
@@ -52,7 +52,7 @@ class Modules:
             names += present - self._examined - set(names)
             self._examined = present
         reader = f"import {next(self._serials)}"
-        sights = {}
+        observations = {}
         for name in names:
             if failed and name in self.loaded and name in sys.modules:
                 self.loaded[name].spec = _attribute(name, "__spec__")
@@ -61,14 +61,16 @@ class Modules:
             if name not in sys.modules:
                 self._examined.discard(name)
             elif found := self._source_of(name):
-                sight = self._readers.look(*found)
-                sights[name] = (
-                    sight._replace(seen=GONE_VERSION) if late and _outdated(name, found[1]) else sight
+                observation = self._readers.look(*found)
+                observations[name] = (
+                    observation._replace(seen=GONE_VERSION)
+                    if late and _outdated(name, found[1])
+                    else observation
                 )
-                origins = read | {(reader, sight.real_path)}
+                origins = read | {(reader, observation.real_path)}
                 self.loaded[name] = Loaded(_attribute(name, "__spec__"), origins, _imports(name, found[1]))
-        self._readers.stamp(reader, sights.values(), Sighting(IMPORTED, by))
-        return list(sights)
+        self._readers.stamp(reader, observations.values(), Access(IMPORTED, by))
+        return list(observations)
 
     def origins(self, names: Iterable[str]) -> Origins:
         """Of these modules, their submodules, and all that those import."""
@@ -108,7 +110,7 @@ class Modules:
             return None
         if self._places.is_library(path):
             return None
-        found = _fingerprints.locate(path)
+        found = fingerprints.locate(path)
         return found if self._places.wanted(*found) and os.path.isfile(found[1]) else None
 
 
@@ -132,7 +134,7 @@ def _attribute(name: str, attribute: str) -> object:
 def _imports(name: str, path: str) -> set[str]:
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(_fingerprints.read(path)[0])
+            tree = ast.parse(fingerprints.read(path)[0])
     except (OSError, SyntaxError, ValueError):
         return set()
     package = str(_attribute(name, "__package__") or "")
@@ -142,11 +144,11 @@ def _imports(name: str, path: str) -> set[str]:
 
 def _outdated(name: str, path: str) -> bool:
     """Whether the source has changed since the import compiled it (the header is PEP 552's)."""
-    cached, source = _attribute(name, "__cached__"), _fingerprints.signature(path)
+    cached, source = _attribute(name, "__cached__"), fingerprints.signature(path)
     if sys.dont_write_bytecode or not isinstance(cached, str) or source is None:
         return False
     try:
-        flags, seconds, size = struct.unpack_from("<III", _fingerprints.read(cached)[0], 4)
+        flags, seconds, size = struct.unpack_from("<III", fingerprints.read(cached)[0], 4)
     except (OSError, struct.error):
         return False
     return bool(flags == 0 and (size, seconds) != (source[0] % 2**32, source[1] // 10**9 % 2**32))

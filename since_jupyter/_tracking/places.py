@@ -54,16 +54,16 @@ class Places:
         """A quick test that needs no system call."""
         return "site-packages" in path or path.startswith(self._libraries)
 
-    def wanted(self, spelled: str, real: str) -> bool:
+    def wanted(self, absolute: str, real: str) -> bool:
         if self.is_library(real) or real == self._notebook:
             return False
         inner = real.removeprefix(self.folder + os.sep)
         system = self._system if inner == real else self._system_in_folder
         if (real + os.sep).startswith(system):
             return False
-        if spelled.startswith(("/proc/", "/dev/")) or not _MACHINERY.isdisjoint(inner.split(os.sep)):
+        if absolute.startswith(("/proc/", "/dev/")) or not _MACHINERY.isdisjoint(inner.split(os.sep)):
             return False
-        return not (self.patterns and (self._ignored(spelled) or self._ignored(real)))
+        return not (self.patterns and (self._ignored(absolute) or self._ignored(real)))
 
     def _ignored(self, path: str) -> bool:
         inner = PurePath(path.removeprefix(self.folder + os.sep))

@@ -9,12 +9,12 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
-from since import Store, _fingerprints
-from since._ledger import records, scan, stamps
-from since._ledger.stamps import Sight
-from since._values.drift import ABSENT, UNREADABLE, FileRecord, Fingerprint, Signature, verdict
-from since._values.times import to_datetime
-from since.store.files import Key
+from since import Store
+from since._db.files import Key
+from since._files import fingerprints, ledger
+from since._files.ledger import Observation
+from since._staleness import ABSENT, UNREADABLE, FileRecord, Fingerprint, Signature, verdict
+from since._time import to_datetime
 from since_jupyter._report import FileMark
 from since_jupyter._tracking import databases
 
@@ -31,7 +31,7 @@ _MARKS_AT_ONCE = 20
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Access:
     """What the ledger does not keep of a record."""
 
     how: str
@@ -46,7 +46,7 @@ class Readers:
         self._key = 0
         self._kept = 0
         self._marked: dict[str, str] = {}
-        self.sightings: dict[Key, Sighting] = {}
+        self.last_access: dict[Key, Access] = {}
         self.marks: deque[FileMark] = deque(maxlen=_MOST_MARKS)
 
     def close(self) -> None:
@@ -61,14 +61,14 @@ class Readers:
     def has_room_for(self, real: str) -> bool:
         return len(self._taken) < MOST_FILES or real in self._taken
 
-    def look(self, spelled: str, real: str) -> Sight:
+    def look(self, absolute: str, real: str) -> Observation:
         """The file as it is now, hashed only if this version is new to us."""
-        signature = _fingerprints.signature(real)
+        signature = fingerprints.signature(real)
         disk = self._taken[real][1] if real in self._taken else None
         if disk is None or disk.signature is None or disk.signature != signature:
-            disk = _fingerprints.take(real)
+            disk = fingerprints.take(real)
             self._taken[real] = signature, disk
-        return Sight(spelled, real, disk.version, disk)
+        return Observation(absolute, real, disk.version, disk)
 
     def take_as_database(self, real: str) -> None:
         """From now on it is judged by stat, which must not look like a change to those who hashed it."""
@@ -82,33 +82,37 @@ class Readers:
         fresh = [r for r in self.all().values() if r.real_path == real and r.seen == version]
         self._change([record._replace(seen=disk.version, disk=disk) for record in fresh], ())
 
-    def stamp(self, reader: str, sights: Collection[Sight], sighting: Sighting) -> None:
-        if not sights:
+    def stamp(self, reader: str, observations: Collection[Observation], access: Access) -> None:
+        if not observations:
             return
-        self.sightings.update({(reader, sight.real_path): sighting for sight in sights})
-        stamps.stamp(self._handle, reader, sights)
+        self.last_access.update({(reader, observation.real_path): access for observation in observations})
+        ledger.stamp(self._handle, reader, observations)
         now = to_datetime(self.now())
-        files = (sight for sight in sights if databases.file_of(sight.real_path) == sight.real_path)
+        files = (
+            observation
+            for observation in observations
+            if databases.file_of(observation.real_path) == observation.real_path
+        )
         self.marks.extend(
-            FileMark(now, sight.spelled, sighting.how) for sight in islice(files, _MARKS_AT_ONCE)
+            FileMark(now, observation.path, access.how) for observation in islice(files, _MARKS_AT_ONCE)
         )
 
-    def blame(self, written: Mapping[str, Sight], cause: str) -> None:
+    def blame(self, written: Mapping[str, Observation], cause: str) -> None:
         """Put other readers' drift down to a cell."""
         with self._handle.write() as (tx, state):
-            known = records.load(self._handle.backend, tx, state).values()
+            known = ledger.load(self._handle.backend, tx, state).values()
             touched = [record for record in known if record.real_path in written]
             put = [
                 record._replace(disk=disk, cause=None if disk.version == record.seen else cause)
                 for record in touched
                 for disk in [written[record.real_path].disk]
             ]
-            records.change(self._handle.backend, tx, state, put)
+            ledger.change(self._handle.backend, tx, state, put)
 
     def all(self) -> dict[Key, FileRecord]:
         with self._handle.read() as (tx, state):
             self._key = state.key
-            return records.load(self._handle.backend, tx, state)
+            return ledger.load(self._handle.backend, tx, state)
 
     def stale(self, keys: Collection[Key], *, glance: bool = False) -> list[FileRecord]:
         """The stale ones among these records, oldest first.
@@ -118,7 +122,7 @@ class Readers:
         known: Iterable[FileRecord] = (record for key, record in self.all().items() if key in keys)
         if glance:
             known = (r for r in known if r.disk.signature or verdict(r) or self._moved(r))
-        found = scan.compare(self._handle, self._key, known)
+        found = ledger.compare(self._handle, self._key, known)
         stale = [record for record in found if not databases.is_false_alarm(record)]
         self._mark_changes(stale)
         return stale
@@ -133,34 +137,32 @@ class Readers:
         if keys:
             self._change([], keys)
             for key in keys:
-                self.sightings.pop(key, None)
+                self.last_access.pop(key, None)
 
     def needs_pruning(self) -> bool:
         """Records that nothing rests on do no harm, so they are dropped in batches."""
-        return len(self.sightings) > self._kept + _PRUNED_AT_ONCE or len(self._taken) >= MOST_FILES
+        return len(self.last_access) > self._kept + _PRUNED_AT_ONCE or len(self._taken) >= MOST_FILES
 
     def keep_only(self, live: Collection[Key]) -> None:
         self.drop([key for key in self.all() if key not in live])
-        self._kept = len(self.sightings)
+        self._kept = len(self.last_access)
         paths = {real for _, real in self.all()}
         self._taken = {real: taken for real, taken in self._taken.copy().items() if real in paths}
 
     def _change(self, put: Collection[FileRecord], drop: Collection[Key]) -> None:
         with self._handle.write() as (tx, state):
-            known = records.load(self._handle.backend, tx, state)
-            records.change(self._handle.backend, tx, state, [r for r in put if r.key in known], drop)
+            known = ledger.load(self._handle.backend, tx, state)
+            ledger.change(self._handle.backend, tx, state, [r for r in put if r.key in known], drop)
 
     def _moved(self, record: FileRecord) -> bool:
         taken = self._taken.get(record.real_path)
-        return taken is None or _fingerprints.signature(record.spellings[0]) != taken[0]
+        return taken is None or fingerprints.signature(record.paths[0]) != taken[0]
 
     def _mark_changes(self, stale: Iterable[FileRecord]) -> None:
         for record in stale:
             if record.cause is None and self._marked.get(record.real_path) != record.disk.version:
                 self._marked[record.real_path] = record.disk.version
-                found = None if record.disk.version == ABSENT else _fingerprints.signature(record.real_path)
+                found = None if record.disk.version == ABSENT else fingerprints.signature(record.real_path)
                 now = self.now()
                 at = min(now, max(record.read_at, found[2] // 1000)) if found else now
-                self.marks.append(
-                    FileMark(to_datetime(at), databases.file_of(record.spellings[0]), "changed")
-                )
+                self.marks.append(FileMark(to_datetime(at), databases.file_of(record.paths[0]), "changed"))

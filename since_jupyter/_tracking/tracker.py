@@ -9,15 +9,15 @@ from itertools import chain, count
 from types import FunctionType
 from typing import Any
 
-from since._values.drift import ABSENT, FileRecord
-from since.store.files import Key
+from since._db.files import Key
+from since._staleness import ABSENT, FileRecord
 from since_jupyter._tracking import databases
 from since_jupyter._tracking.accesses import Accesses
 from since_jupyter._tracking.lineage import NONE, Lineage, Origins, Run, Variable, merged
 from since_jupyter._tracking.mentions import mentions_in
 from since_jupyter._tracking.modules import Modules
 from since_jupyter._tracking.places import Places, working_folder
-from since_jupyter._tracking.readers import READ, TOO_MANY, WRITTEN, Readers, Sighting
+from since_jupyter._tracking.readers import READ, TOO_MANY, WRITTEN, Access, Readers
 from since_jupyter._tracking.syntax import Facts, Transform, facts_of
 
 _EARLIER = "an earlier cell"
@@ -113,8 +113,8 @@ class Tracker:
             if facts.certain and rebound and all(map(self.lineage.is_connection, rebound)):
                 # Connecting reads nothing yet.
                 accesses.read = {
-                    real: sight
-                    for real, sight in accesses.read.items()
+                    real: observation
+                    for real, observation in accesses.read.items()
                     if databases.file_of(real) not in accesses.databases
                 }
             read = self._stamp_reads(run, accesses)
@@ -234,15 +234,17 @@ class Tracker:
     def _stamp_reads(self, run: Run, accesses: Accesses) -> Origins:
         if not accesses.read:
             return NONE
-        sights = [sight for sight in accesses.read.values() if sight is not None]
-        self.readers.stamp(run.reader, sights, Sighting(READ, run.label))
-        run.read.update(sight.real_path for sight in sights)
+        observations = [observation for observation in accesses.read.values() if observation is not None]
+        self.readers.stamp(run.reader, observations, Access(READ, run.label))
+        run.read.update(observation.real_path for observation in observations)
         parts = [frozenset((run.reader, real) for real in accesses.read)]
-        for real, sight in accesses.read.items():
-            if sight is None:
+        for real, observation in accesses.read.items():
+            if observation is None:
                 parts.append(self._put_into.get(real, NONE))
             elif (
-                (made := self.products.get(real)) and made.version == sight.seen and made.run.cell != run.cell
+                (made := self.products.get(real))
+                and made.version == observation.seen
+                and made.run.cell != run.cell
             ):
                 parts.append(made.origins)
                 run.follows.add(made.run.cell)
@@ -264,13 +266,13 @@ class Tracker:
             return
         readers = self.readers
         kept = {}
-        for real, spelled in run.written.copy().items():
+        for real, absolute in run.written.copy().items():
             # Scratch files that came and went must not use up the room.
             gone = not readers.knows(real) and not os.path.lexists(databases.file_of(real))
             if gone or databases.is_store(real):
                 self._put_into.pop(real, None)
             elif readers.has_room_for(real):
-                kept[real] = readers.look(spelled, real)
+                kept[real] = readers.look(absolute, real)
             else:
                 self._put_into.pop(real, None)
                 run.untrackable[TOO_MANY] = None
@@ -278,18 +280,18 @@ class Tracker:
             # What an earlier cell wrote is replaced, and has not drifted.
             replaced: list[Key] = [
                 key
-                for key, sighting in readers.sightings.items()
-                if key[1] in kept and (sighting.how == WRITTEN or key[0] == run.reader)
+                for key, access in readers.last_access.items()
+                if key[1] in kept and (access.how == WRITTEN or key[0] == run.reader)
             ]
             read_back = merged(self.holdings().variables.values())
             readers.drop([key for key in replaced if key[0] == run.reader or key not in read_back])
             readers.blame(kept, run.label)
             present = {
-                real: sight
-                for real, sight in kept.items()
-                if kept.get(databases.file_of(real), sight).seen != ABSENT
+                real: observation
+                for real, observation in kept.items()
+                if kept.get(databases.file_of(real), observation).seen != ABSENT
             }
-            readers.stamp(run.reader, present.values(), Sighting(WRITTEN, run.label))
+            readers.stamp(run.reader, present.values(), Access(WRITTEN, run.label))
             # A cell does not alarm itself by rewriting a file that its data came from.
             own = frozenset((run.reader, real) for real in present)
             run.origins = _without(run.origins, kept.keys()) | own

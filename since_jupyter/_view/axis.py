@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from since._values.timeline import Span, merge_spans
+from since._time import Span, merge_spans
 
 # Widths, in percent of the axis.
 FOLD = 3.0

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 from uuid import uuid4
 
-from since._values.times import SECOND
+from since._time import SECOND
 from since_jupyter._report import Notebook
 from since_jupyter._view import page
 from since_jupyter._view.panel import Panel

@@ -1,6 +1,6 @@
 """The sections of the view as HTML. The live widget and the snapshot are made of the same ones."""
 
-from since._values.wording import clock_text
+from since._block import clock_text
 from since_jupyter._view import timeline, words
 from since_jupyter._view.markup import (
     GREEN,

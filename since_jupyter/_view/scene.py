@@ -6,13 +6,11 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from since import Message, Session
-from since._values.sources import StaleSource
-from since._values.timeline import Span, Totals
-from since._values.times import MINUTE
-from since._values.zones import known_here, machine_zone
+from since._db import messages
+from since._db.sittings import latest_spans
+from since._staleness import StaleSource
+from since._time import MINUTE, Span, Totals, known_here, machine_zone
 from since.guard import telemetry
-from since.store import messages
-from since.store.latest_sittings import latest_spans
 from since_jupyter._report import Notebook, Report
 
 MOST_MESSAGES = 200

@@ -2,8 +2,8 @@
 
 import time
 
-from since._values.wording import duration_text
-from since._values.zones import machine_zone
+from since._block import duration_text
+from since._time import machine_zone
 from since_jupyter._report import Report
 from since_jupyter._view import words
 from since_jupyter._view.scene import Scene

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from since._values.wording import duration_text
+from since._block import duration_text
 from since_jupyter._view import words
 from since_jupyter._view.axis import EARLIER, FOLD, Axis, lay_out
 from since_jupyter._view.markup import BLUE, BLUE_WASH, GREEN, GREY, LINE, ORANGE, QUIET, Html, div

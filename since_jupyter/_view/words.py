@@ -6,10 +6,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from since import DriftKind, Message
-from since._values.sources import StaleSource
-from since._values.times import instant
-from since._values.wording import clock_text, counted, duration_text
-from since._values.zones import local_time
+from since._block import clock_text, counted, duration_text
+from since._staleness import StaleSource
+from since._time import instant, local_time
 from since_jupyter._report import Report, StaleFile
 from since_jupyter._view.scene import Conversation
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pytest
 
 from since import SinceError, SinceWarning, StoreError, UsageError, current_session, since_time
-from since.store.database import in_transaction
+from since._db.database import in_transaction
 from tests.chat.bot import Bot, blocks
 from tests.support import HEADER, assistant, said, user
 
@@ -105,9 +105,7 @@ def test_callable_that_could_never_work_fails_when_decorating(options):
         since_time(**options)
 
 
-@pytest.mark.parametrize(
-    "step", ["_ledger.scan.for_block", "_memory.recall.mentions", "_values.wording.block"]
-)
+@pytest.mark.parametrize("step", ["_files.ledger.for_block", "_recall.mentions", "_block.block"])
 def test_bug_while_preparing_costs_only_the_new_block(store, monkeypatch, step):
     bot, history = Bot(store, recall=True), []
     first = bot.say(history, "a")
@@ -123,7 +121,7 @@ def test_bug_while_preparing_costs_only_the_new_block(store, monkeypatch, step):
 
 @pytest.mark.parametrize("holder", [list, deque])
 def test_bug_that_spoils_replay_too_leaves_the_request_as_it_was(store, monkeypatch, holder):
-    monkeypatch.setattr("since.chat.conversation.Conversation.stamped", broken)
+    monkeypatch.setattr("since._turns.conversation.Conversation.stamped", broken)
 
     @since_time(store=store)
     def chat(messages):
@@ -138,7 +136,7 @@ def test_bug_that_spoils_replay_too_leaves_the_request_as_it_was(store, monkeypa
 
 
 def test_bug_while_saving_never_costs_the_reply(store, monkeypatch):
-    monkeypatch.setattr("since.store.turns.TurnQueries.answer", broken)
+    monkeypatch.setattr("since._db.turns.TurnQueries.answer", broken)
     with pytest.warns(SinceWarning, match="a bug"):
         assert since_time(store=store, strict=True)(lambda prompt: "ok")("hi") == "ok"
 
@@ -174,7 +172,7 @@ def test_stream_may_open_while_another_thread_looks_through_the_open_ones(store)
         # Each switch of threads that would otherwise come by chance.
         if (
             event == "call"
-            and frame.f_back.f_globals["__name__"] == "since.chat.turns"
+            and frame.f_back.f_globals["__name__"] == "since._turns.turns"
             and not in_transaction()
         ):
             opener = threading.Thread(target=lambda: streams.append(chat("c")))

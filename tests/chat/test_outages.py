@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from since import SinceWarning, StoreError
-from since.store import database
+from since._db import database
 from tests.chat.bot import Bot, blocks
 from tests.support import assistant, user
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from since.store.turns import LOOK_ALIKES
+from since._db.turns import LOOK_ALIKES
 from tests.chat.bot import Bot, block_of, blocks
 from tests.support import HEADER, assistant, said, user
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from since.store.targets import parse_target
+from since._db.targets import parse_target
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from since import SinceWarning, Store, StoreError
-from since.store import database, targets
+from since._db import database, targets
 from tests.chat.bot import Bot, blocks
 from tests.faults.relay import relayed
 from tests.support import said

@@ -4,7 +4,8 @@ import threading
 
 import pytest
 
-from since import UsageError, _fingerprints
+from since import UsageError
+from since._files import fingerprints
 from since.guard import FileTools, StaleWrite, WriteRefused, _approvals, _locks, _writing
 from tests.guard.support import LINES, changed, outcome
 
@@ -59,7 +60,7 @@ def test_content_is_checked_where_metadata_shows_nothing(make, path, change, mon
 
 
 def test_the_binding_reads_no_content(tools, path, monkeypatch):
-    monkeypatch.setattr(_fingerprints, "_opened", lambda _: pytest.fail("A file was opened."))
+    monkeypatch.setattr(fingerprints, "_opened", lambda _: pytest.fail("A file was opened."))
     _approvals.Binding([tools._engine.scope.target(path)]).require_unmoved()
 
 

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from since._db import guard
 from since.guard import Conflict, _copies, _diffing
 from since.guard._merging import merged
-from since.store import guard_copies
 from tests.guard.support import LINES, NOTICE, actions, changed, outcome
 
 
@@ -226,7 +226,7 @@ def test_a_restore_never_destroys_what_it_cannot_back_up(make, path, monkeypatch
 
 @pytest.mark.parametrize("bound", [("MOST_COPIES", 2), ("MOST_BYTES", 7)])
 def test_a_sessions_copies_are_bounded_and_deleted_with_it(make, store, monkeypatch, bound):
-    monkeypatch.setattr(guard_copies, *bound)
+    monkeypatch.setattr(guard, *bound)
     tools = make(backups=True)
     for name in "abc":
         tools.write(name, "one")

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from since import _fingerprints
+from since._files import fingerprints
 
 
 @pytest.fixture
@@ -20,12 +20,12 @@ def path(folder):
 @pytest.fixture
 def settled(monkeypatch):
     """Every file's last change lies long enough ago for its stat to be trusted."""
-    monkeypatch.setattr(_fingerprints, "wall_clock_ns", lambda: time.time_ns() + 60 * 10**9)
+    monkeypatch.setattr(fingerprints, "wall_clock_ns", lambda: time.time_ns() + 60 * 10**9)
 
 
 @pytest.fixture
 def opened(monkeypatch):
     """The paths that were opened to be hashed or read."""
-    paths, real = [], _fingerprints._opened
-    monkeypatch.setattr(_fingerprints, "_opened", lambda path: paths.append(path) or real(path))
+    paths, real = [], fingerprints._opened
+    monkeypatch.setattr(fingerprints, "_opened", lambda path: paths.append(path) or real(path))
     return paths

@@ -3,8 +3,10 @@ import socket
 
 import pytest
 
-from since import Drift, FileError, NotTracked, Store, UsageError, _fingerprints
-from since._ledger.files import Files
+from since import Drift, FileError, NotTracked, Store, UsageError
+from since._files import fingerprints
+from since._files.reader import Files
+from since._session import reader_of
 from tests.store.helpers import run
 
 
@@ -97,11 +99,11 @@ def test_a_recent_stamp_is_doubted_until_a_later_hash(files, path, monkeypatch, 
     frozen, real_stat = path.stat(), os.stat
     monkeypatch.setattr(os, "stat", lambda name, **o: frozen if name == str(path) else real_stat(name, **o))
     monkeypatch.setattr(os, "fstat", lambda _: frozen)
-    monkeypatch.setattr(_fingerprints, "wall_clock_ns", lambda: frozen.st_ctime_ns + 1_900_000_000)
+    monkeypatch.setattr(fingerprints, "wall_clock_ns", lambda: frozen.st_ctime_ns + 1_900_000_000)
     files.stamp(path)
     assert files.check(path) is None
     path.write_text("two")
-    monkeypatch.setattr(_fingerprints, "wall_clock_ns", lambda: frozen.st_ctime_ns + 2_100_000_000)
+    monkeypatch.setattr(fingerprints, "wall_clock_ns", lambda: frozen.st_ctime_ns + 2_100_000_000)
     opened.clear()
     assert [files.check(path).kind for _ in range(3)] == ["changed"] * 3
     assert len(opened) == 1
@@ -149,7 +151,7 @@ def test_binary_data_is_not_text(files, path):
 
 
 def test_readers_are_apart_and_a_block_lists_them_all(store, session, files, path):
-    cell = Files(session._handle, "cell 1")
+    cell = Files(reader_of(session, "cell 1"))
     cell.stamp(path)
     path.write_text("two")
     files.stamp(path)

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import QueuePool, event
 
 from since import SinceWarning, Store, UsageError, since_time
-from since.store import database
+from since._db import database
 from tests.chat.bot import Bot, block_of
 from tests.chat.test_outages import locked
 from tests.replies.providers import APIS

@@ -2,8 +2,8 @@
 
 import pytest
 
-from since._values.wording import RECALL_CUT, RECALL_LABEL
-from since.chat.quoting import BUDGET
+from since._block import RECALL_CUT, RECALL_LABEL
+from since._turns.quoting import BUDGET
 from tests.chat.bot import Bot, block_of
 from tests.support import HEADER, assistant, user
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from since import UsageError, since_time
-from since.store import sources
+from since._db import sources
 from tests.chat.bot import Bot, block_of
 from tests.support import assistant, user
 

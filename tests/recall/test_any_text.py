@@ -7,10 +7,10 @@ from itertools import pairwise
 
 import pytest
 
-from since._values.phrases.numbers import in_digits
-from since._values.phrases.parsing import mentions
-from since._values.phrases.resolving import resolve
-from since._values.times import EARLIEST
+from since._recall.numbers import in_digits
+from since._recall.parsing import mentions
+from since._recall.resolving import resolve
+from since._time import EARLIEST
 from tests.recall.test_phrases import CASES, NOW, Numbered
 
 ODD = ["0", "00", "99", "9999", "999999", "9" * 5000, "\0", "\ud800", "٣", "²", "İ", "-", ":", "0.5", "```"]
@@ -54,10 +54,10 @@ def test_numbers_in_words(words, digits):
 
 def test_the_grammar_is_loaded_and_compiled_only_when_needed():
     program = """
-import sys, since._memory.recall as recall
-assert "since._values.phrases" not in sys.modules
+import sys, since._recall as recall
+assert "since._recall.parsing" not in sys.modules
 assert recall.mentions("Please explain this function.") == ()
-from since._values.phrases.vocabulary import compiled
+from since._recall.vocabulary import compiled
 assert compiled.cache_info().currsize <= 1
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -5,10 +5,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from since._values.phrases.parsing import MOST, mentions
-from since._values.phrases.resolving import resolve
-from since._values.times import EARLIEST, instant
-from since._values.zones import local_time
+from since._recall.parsing import MOST, mentions
+from since._recall.resolving import resolve
+from since._time import EARLIEST, instant, local_time
 
 ZONE = "America/New_York"
 NOW = instant(datetime(2025, 9, 17, 15, tzinfo=ZoneInfo(ZONE)), "now")

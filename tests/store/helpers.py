@@ -7,7 +7,7 @@ from textwrap import dedent
 
 from sqlalchemy import NullPool, create_engine, func, select
 
-from since.store import schema
+from since._db import schema
 from tests.support import assistant, user
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from sqlalchemy import QueuePool, event
 
 from since import Store
-from since.store.turns import Node, TurnQueries
+from since._db.turns import Node, TurnQueries
 from tests.store.helpers import converse, engine_for
 from tests.support import Clock, assistant, user
 

@@ -4,8 +4,8 @@ import sqlite3
 from contextlib import closing
 
 from since import Store
+from since._db.schema import owned_tables
 from since.guard import FileTools
-from since.store.schema import owned_tables
 from tests.store.helpers import converse, engine_for
 from tests.support import Clock
 

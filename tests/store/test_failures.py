@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from since import Store, StoreError
-from since.store import database
+from since._db import database
 from tests.store.helpers import engine_for, run
 from tests.support import said
 

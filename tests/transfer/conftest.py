@@ -1,10 +1,10 @@
 import pytest
 
 from since import Store
+from since._db import messages
 from since._transfer.exporting import export_to
 from since._transfer.importing import import_from
 from since._transfer.options import Options
-from since.store import bulk
 
 
 @pytest.fixture
@@ -37,4 +37,4 @@ def origin(tmp_path, clock):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr(bulk, "MOST_ROWS", 3)
+    monkeypatch.setattr(messages, "MOST_ROWS", 3)

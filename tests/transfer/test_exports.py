@@ -6,9 +6,9 @@ from click.testing import CliRunner
 from sqlalchemy import select
 
 from since import SinceError, Store
+from since._db import schema, transfer
 from since.cli import main
 from since.guard import FileTools
-from since.store import portable, schema
 from tests.store.helpers import converse, engine_for
 from tests.support import said, user
 
@@ -122,7 +122,7 @@ def test_an_interrupted_import_is_finished_by_the_next(origin, history, load, du
 
 def test_an_export_is_of_one_moment(store, open_store):
     store.session("a").record("user", "Before")
-    rows = portable.everything(store._backend.database, [])
+    rows = transfer.everything(store._backend.database, [])
     next(rows)
     open_store().session("a").record("user", "During")
     assert [row["text"] for _, row in rows] == ["Before"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from since import SinceWarning, Store, since_time
-from since.store import sources
+from since._db import sources
 from tests.store.helpers import output, start
 from tests.support import Clock, said
 

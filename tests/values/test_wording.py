@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from since._values import wording
-from since._values.times import HOUR, SECOND
+from since import _block
+from since._time import HOUR, SECOND
 from tests.support import HEADER, user
 
 
@@ -66,7 +66,7 @@ def test_where_the_bot_speaks_first_nothing_is_counted(session, clock):
     ],
 )
 def test_durations_show_their_two_largest_units(length, text):
-    assert wording.duration_text(length // timedelta(microseconds=1)) == text
+    assert _block.duration_text(length // timedelta(microseconds=1)) == text
 
 
 @pytest.mark.parametrize(
@@ -80,8 +80,8 @@ def test_durations_show_their_two_largest_units(length, text):
     ],
 )
 def test_day_parts(hour, before, after):
-    assert before in wording.now_line(hour * HOUR - SECOND, "UTC")
-    assert after in wording.now_line(hour * HOUR, "UTC")
+    assert before in _block.now_line(hour * HOUR - SECOND, "UTC")
+    assert after in _block.now_line(hour * HOUR, "UTC")
 
 
 def test_names_are_english_whatever_the_locale():
@@ -91,7 +91,7 @@ def test_names_are_english_whatever_the_locale():
     except locale.Error:
         pytest.skip("the de_DE.UTF-8 locale is not installed")
     try:
-        assert wording.clock_text(0, "UTC") == "Thu Jan 01 1970, 12:00 AM"
+        assert _block.clock_text(0, "UTC") == "Thu Jan 01 1970, 12:00 AM"
     finally:
         locale.setlocale(locale.LC_TIME, before)
 
@@ -103,7 +103,7 @@ def test_a_list_names_ten(session, folder, total, last):
     for number in range(total):
         session.files.stamp(str(number))
         (folder / str(number)).touch()
-    items = session.block().split(wording.FILES_LABEL + "\n")[1].splitlines()
+    items = session.block().split(_block.FILES_LABEL + "\n")[1].splitlines()
     assert len(items) == min(total, 11)
     assert items[-1].startswith(last)
 
@@ -120,6 +120,6 @@ def test_a_file_name_cannot_add_lines_or_tags(session, folder):
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.text(st.characters()))
 def test_escaped_text_is_printable(text):
-    escaped = wording.escape(text)
+    escaped = _block.escape(text)
     assert escaped.isprintable()
     assert not {"<", ">"} & set(escaped)

@@ -7,9 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from since import UsageError
-from since._values.times import instant
-from since._values.wording import now_line
-from since._values.zones import zone_name
+from since._block import now_line
+from since._time import instant, zone_name
 from tests.store.helpers import output, start
 
 

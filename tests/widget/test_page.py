@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from benchmarks.seeding import seed
 from since import DriftKind, Store, StoreError
-from since._values.timeline import Span
+from since._time import Span
 from since.guard import FileTools, telemetry
 from since_jupyter._report import FileMark
 from since_jupyter._view import page, report_text

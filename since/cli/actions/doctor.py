@@ -6,15 +6,15 @@ import time
 from importlib import metadata
 from typing import NamedTuple
 
-from since import SinceError, _fingerprints
-from since._values import wording, zones
+from since import SinceError, _block, _time
+from since._db import overview, schema
+from since._db.targets import parse_target
+from since._files import fingerprints
 from since.cli import output, stores
 from since.cli.actions import granularity
 from since.cli.failures import report
 from since.cli.screen import Screen
 from since.cli.text import field
-from since.store import overview, schema
-from since.store.targets import parse_target
 
 _EXTRAS = {
     "anthropic": ("anthropic",),
@@ -64,7 +64,7 @@ def _store(db: str | None) -> _Finding:
         found = overview.format_of(target)
         with stores.existing_or_unused(db) as store, store._backend.database.read() as tx:
             count = overview.session_count(tx)
-        state = "not created yet" if found is None else wording.counted(count, "session")
+        state = "not created yet" if found is None else _block.counted(count, "session")
     except SinceError as error:
         state, problem = "cannot be used", str(error)
     rows = {
@@ -76,9 +76,9 @@ def _store(db: str | None) -> _Finding:
 
 
 def _zone() -> _Finding:
-    zone = zones.machine_zone()
-    name = "no IANA name, so the C library's offset is used" if zone == zones.MACHINE else zone
-    now = wording.now_line(time.time_ns() // 1000, zone).removeprefix("Now: ")
+    zone = _time.machine_zone()
+    name = "no IANA name, so the C library's offset is used" if zone == _time.MACHINE else zone
+    now = _block.now_line(time.time_ns() // 1000, zone).removeprefix("Now: ")
     return _Finding({"Zone": name, "Now": now}, {"timezone": zone})
 
 
@@ -100,7 +100,7 @@ def _file_times() -> _Finding:
         text = f"not measured, as this folder cannot be written ({error.strerror})"
     else:
         text = f"stood still for {granularity.LONGEST_WAIT_SECONDS} s" if step is None else _step_text(step)
-        if step is None or step > _fingerprints.DOUBT_NS:
+        if step is None or step > fingerprints.DOUBT_NS:
             problem = (
                 "File times here are coarser than 2 s, so an edit that keeps a file's size can be missed. "
                 "Keep tracked files on another file system."

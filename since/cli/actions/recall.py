@@ -4,7 +4,7 @@ from dataclasses import asdict
 from textwrap import indent
 
 from since import UsageError
-from since._memory.recall import mentions
+from since._recall import mentions
 from since.cli import output, stores
 from since.cli.actions.clock import WallClock
 from since.cli.screen import Screen

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import click
 
 from since import SinceError, Store
-from since._values.times import duration
-from since._values.wording import MOST_NAMED, counted, duration_text
+from since._block import MOST_NAMED, counted, duration_text
+from since._db import overview, sessions
+from since._db.overview import Summary
+from since._time import duration
 from since.cli import output, progress, stores
 from since.cli.actions.sessions import tabulate
-from since.store import overview, sessions
-from since.store.overview import Summary
 
 if TYPE_CHECKING:
     from sqlalchemy import ColumnElement

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from since._values.times import to_datetime
-from since._values.wording import duration_text
+from since._block import duration_text
+from since._db import overview, sessions
+from since._db.overview import Summary
+from since._time import to_datetime
 from since.cli import output, stores
-from since.store import overview, sessions
-from since.store.overview import Summary
 
 
 def show(db: str | None, prefix: str, limit: int | None, as_json: bool) -> None:

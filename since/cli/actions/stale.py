@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 
-from since import Drift
-from since._ledger import scan
-from since._values import wording
-from since._values.drift import FileRecord
+from since import Drift, _block
+from since._files import ledger
+from since._staleness import FileRecord
 from since.cli import output, progress, stores
 from since.cli.actions import tracked
 from since.cli.screen import Screen
@@ -19,7 +18,7 @@ def show(db: str | None, session_id: str, as_json: bool) -> bool:
     with stores.session(db, session_id) as session:
         state, known = tracked.load(session)
         with progress.bar("Checking", len(known)) as advance:
-            files = _once_each(scan.compare(session._handle, state.key, progress.counting(known, advance)))
+            files = _once_each(ledger.compare(session._handle, state.key, progress.counting(known, advance)))
         sources = session.sources.stale()
         now = session._handle.backend.now()
     count = len({record.real_path for record in known})
@@ -36,10 +35,10 @@ def show(db: str | None, session_id: str, as_json: bool) -> bool:
         base = None
         with suppress(OSError):  # The working directory may have been deleted.
             base = os.getcwd()
-        _list(wording.FILES_LABEL, [wording.drift_text(drift, now, base) for drift in files])
-        _list(wording.SOURCES_LABEL, [wording.source_text(source, now) for source in sources])
+        _list(_block.FILES_LABEL, [_block.drift_text(drift, now, base) for drift in files])
+        _list(_block.SOURCES_LABEL, [_block.source_text(source, now) for source in sources])
     else:
-        output.remark(f"Nothing is stale. Session {session.id!r} tracks {wording.counted(count, 'file')}.")
+        output.remark(f"Nothing is stale. Session {session.id!r} tracks {_block.counted(count, 'file')}.")
     return bool(files or sources)
 
 
@@ -48,7 +47,7 @@ def _once_each(stale: Sequence[FileRecord]) -> list[Drift]:
     oldest: dict[str, FileRecord] = {}
     for record in stale:
         oldest.setdefault(record.real_path, record)
-    return [scan.drift_of(record) for record in oldest.values()]
+    return [ledger.drift_of(record) for record in oldest.values()]
 
 
 def _list(label: str, items: Sequence[str]) -> None:

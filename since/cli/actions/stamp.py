@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import since
 from since import SinceError
-from since._ledger import stamps
-from since._ledger.files import MODEL
-from since._values.drift import ABSENT, UNREADABLE
-from since._values.wording import counted
+from since._block import counted
+from since._files import ledger
+from since._files.reader import MODEL
+from since._staleness import ABSENT, UNREADABLE
 from since.cli import output, progress
 from since.cli.actions import tracked
 from since.cli.failures import report
@@ -22,8 +22,8 @@ def run(db: str | None, session_id: str, paths: Sequence[str], max_files: int | 
     with since.Store(db) as store:
         state, known = tracked.load(store.session(session_id))
         with progress.bar("Reading", len(paths)) as advance:
-            sights = [stamps.sight_of(path) for path in progress.counting(paths, advance)]
-        files = {sight.real_path: sight for sight in sights}
+            observations = [ledger.observe(path) for path in progress.counting(paths, advance)]
+        files = {observation.real_path: observation for observation in observations}
         # The ledger would drop the oldest files silently, and `since stale` would then pass over them.
         needed = len({record.key for record in known} | {(MODEL, path) for path in files})
         allowed = max_files or state.max_files
@@ -32,12 +32,14 @@ def run(db: str | None, session_id: str, paths: Sequence[str], max_files: int | 
                 f"Session {session_id!r} may track {counted(allowed, 'file')}, and this would make {needed}, "
                 "so nothing was stamped. Raise --max-files, or make room with `since forget`."
             )
-        stamps.stamp(store.session(session_id, max_files=max_files)._handle, MODEL, sights)
-    for sight in files.values():
-        if sight.seen in _CAVEATS:
-            report(f"{sight.spelled!r} {_CAVEATS[sight.seen]}", "Warning")
+        ledger.stamp(store.session(session_id, max_files=max_files)._handle, MODEL, observations)
+    for observation in files.values():
+        if observation.seen in _CAVEATS:
+            report(f"{observation.path!r} {_CAVEATS[observation.seen]}", "Warning")
     if as_json:
-        output.document({"session": session_id, "stamped": [sight.spelled for sight in files.values()]})
+        output.document(
+            {"session": session_id, "stamped": [observation.path for observation in files.values()]}
+        )
     else:
         which = "session" if state.key else "new session"
         output.remark(f"Stamped {counted(len(files), 'path')} in {which} {session_id!r}.")

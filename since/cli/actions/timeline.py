@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from since import Timeline
-from since._values.wording import counted
+from since._block import counted
 from since.cli import output, stores
 from since.cli.actions.clock import WallClock, length_text
 from since.cli.screen import Screen

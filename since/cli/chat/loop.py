@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from since import SinceError, UsageError
-from since._values.wording import counted, duration_text
+from since._block import counted, duration_text
 from since.cli.chat import reading
 from since.cli.chat.dialogue import Audience, Dialogue
 from since.cli.failures import report

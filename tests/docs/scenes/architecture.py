@@ -1,7 +1,7 @@
 from unittest.mock import patch
 
 from since import since_time
-from since.chat import formats
+from since._turns import formats
 from tests.support import HEADER, said
 
 

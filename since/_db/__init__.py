@@ -1,0 +1,1 @@
+"""The only SQL: connections, migrations, and the statements by subject."""

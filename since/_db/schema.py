@@ -1,0 +1,218 @@
+"""The tables, and the format version that names their layout.
+
+Times and durations are microseconds. Users' text is UTF-8 in binary columns, because text
+columns refuse NUL and lone surrogates. Row ids count up within their session, so a session's
+rows mean the same in any database.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Dialect,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    TypeDecorator,
+)
+
+from since._text import to_bytes
+
+FORMAT = 1
+
+
+class Bytes(LargeBinary):
+    """Binary, without the wrapper object that the drivers do not need."""
+
+    def bind_processor(self, dialect: Dialect) -> Callable[[Any], Any] | None:
+        return None
+
+
+class AnyText(TypeDecorator[str]):
+    impl = Bytes
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> bytes | None:
+        return None if value is None else to_bytes(value)
+
+    def process_result_value(self, value: bytes | None, dialect: Dialect) -> str | None:
+        return None if value is None else str(value, "utf-8", "surrogatepass")
+
+
+metadata = MetaData()
+
+
+def _owner() -> Column[int]:
+    return Column("session", BigInteger, primary_key=True, autoincrement=False)
+
+
+def _number(name: str, *, nullable: bool = False, primary_key: bool = False) -> Column[int]:
+    return Column(name, BigInteger, nullable=nullable, primary_key=primary_key, autoincrement=False)
+
+
+meta = Table("since_meta", metadata, Column("format", Integer, primary_key=True, autoincrement=False))
+
+sessions = Table(
+    "since_sessions",
+    metadata,
+    # A digest, since ids can be longer than an index entry.
+    Column("name_digest", Bytes, primary_key=True),
+    Column("name", AnyText, nullable=False),
+    # Random, so that nothing cached or in flight can mistake a new session for a deleted one.
+    _number("key"),
+    Column("zone", String, nullable=False),
+    _number("sitting_gap"),
+    _number("max_files"),
+    _number("created_at"),
+    _number("stamped_at", nullable=True),
+    _number("first_at", nullable=True),
+    _number("last_at", nullable=True),
+    _number("active"),
+    _number("sitting_count"),
+    _number("message_count"),
+    _number("sitting_start", nullable=True),
+    _number("last_message"),
+    _number("last_turn"),
+    _number("files_version"),
+    sqlite_with_rowid=False,
+)
+
+messages = Table(
+    "since_messages",
+    metadata,
+    _owner(),
+    _number("id", primary_key=True),
+    _number("at"),
+    # NULL marks activity that is no message, such as a tool round.
+    Column("role", String),
+    Column("digest", Bytes),
+    Column("text", AnyText),
+    _number("turn", nullable=True),
+    Index("since_messages_by_time", "session", "at", "id"),
+    Index("since_messages_by_digest", "session", "digest", "at"),
+)
+
+sittings = Table(
+    "since_sittings",
+    metadata,
+    _owner(),
+    _number("start_at", primary_key=True),
+    _number("end_at"),
+    _number("message_count"),
+    sqlite_with_rowid=False,
+)
+
+turns = Table(
+    "since_turns",
+    metadata,
+    _owner(),
+    _number("id", primary_key=True),
+    _number("parent", nullable=True),
+    Column("lineage", String),
+    Column("digest", Bytes, nullable=False),
+    Column("request", Bytes),
+    Column("preceding", Bytes, nullable=False),
+    Column("reply", Bytes),
+    Column("block", AnyText),
+    Column("form", String, nullable=False),
+    _number("at"),
+    _number("idle_since", nullable=True),
+    _number("reply_slot", nullable=True),
+    Column("prefilled", Boolean, nullable=False),
+    # A block can be longer than an index entry.
+    Column("block_digest", Bytes),
+    Index("since_turns_by_digest", "session", "digest", "id"),
+    Index("since_turns_by_reply", "session", "digest", "reply", "id"),
+    Index("since_turns_by_request", "session", "request", "id"),
+    Index("since_turns_by_block", "session", "digest", "block_digest", "id"),
+    sqlite_with_rowid=False,
+)
+
+files = Table(
+    "since_files",
+    metadata,
+    _owner(),
+    Column("key_digest", Bytes, primary_key=True),
+    Column("reader", AnyText, nullable=False),
+    Column("real_path", AnyText, nullable=False),
+    Column("spellings", AnyText, nullable=False),
+    _number("serial"),
+    _number("read_at"),
+    Column("seen", String, nullable=False),
+    Column("complete", Boolean, nullable=False),
+    Column("disk", String, nullable=False),
+    # Text, since an inode number can exceed a signed 64-bit column.
+    Column("signature", String),
+    Column("told", String),
+    Column("cause", AnyText),
+    Column("invalidated", Boolean, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+sources = Table(
+    "since_sources",
+    metadata,
+    _owner(),
+    Column("key_digest", Bytes, primary_key=True),
+    Column("name", AnyText, nullable=False),
+    _number("read_at"),
+    _number("stale_at", nullable=True),
+    Column("invalidated", Boolean, nullable=False),
+    Column("told", Boolean, nullable=False),
+    Column("origin", Bytes),
+    Index("since_sources_by_expiry", "session", "stale_at"),
+)
+
+
+def owned_tables() -> list[Table]:
+    """Every table whose rows belong to a session."""
+    return [table for table in metadata.tables.values() if "session" in table.c]
+
+
+def _key(name: str) -> Column[int]:
+    return Column(name, BigInteger, primary_key=True, autoincrement=False)
+
+
+events = Table(
+    "since_guard_events",
+    metadata,
+    _key("session"),
+    _key("id"),
+    Column("at", BigInteger, nullable=False),
+    Column("tool", AnyText, nullable=False),
+    # NULL marks the start of a call.
+    Column("action", String),
+    Column("path", AnyText),
+    sqlite_with_rowid=False,
+)
+
+# The lines viewed so far of a file that is not yet known in full. A row belongs to the ledger's
+# record with its serial, so whatever forgets or replaces that record ends the row's meaning too.
+pages = Table(
+    "since_guard_pages",
+    metadata,
+    _key("session"),
+    _key("serial"),
+    Column("version", String, nullable=False),
+    Column("spans", String, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# Merge bases and backups.
+copies = Table(
+    "since_guard_copies",
+    metadata,
+    _key("session"),
+    _key("id"),
+    Column("purpose", String, nullable=False),
+    Column("path_digest", Bytes, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("content", Bytes, nullable=False),
+)

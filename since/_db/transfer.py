@@ -1,0 +1,265 @@
+"""The rows that make up a session in any database, read off the schema so that no table is missed."""
+
+import marshal
+import sqlite3
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from sqlalchemy import Column, Table, bindparam, delete, select
+
+from since._db import files, messages, schema, sessions, sittings
+from since._db.database import Database
+from since._db.messages import ASSISTANT, batches
+from since._db.sessions import SessionState
+from since._db.transaction import Transaction
+from since._errors import StoreError, UsageError
+from since._text import to_bytes
+from since._time import Span
+
+# What belongs to one database, or is worked out again from the rows.
+_LOCAL = {
+    *("session", "name_digest", "key", "sitting_start"),
+    *("first_at", "last_at", "active", "sitting_count", "message_count"),
+}
+_ROWS_PER_FETCH = 200
+
+
+class Field(NamedTuple):
+    type: type
+    optional: bool
+    any_text: bool  # Holds NUL and lone surrogates too.
+
+
+class Kind:
+    """A table as an export has it."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        local = _LOCAL if table is schema.sessions else {"session"}
+        self.columns = [column for column in table.c if column.name not in local]
+        self.fields = {str(column.name): _field(column) for column in self.columns}
+        self.key_columns = [column for column in self.columns if column.primary_key]
+        self._key_names = [column.name for column in self.key_columns]
+
+    def key(self, row: dict[str, Any]) -> tuple[Any, ...]:
+        return tuple([row[name] for name in self._key_names])
+
+
+def _field(column: Column[Any]) -> Field:
+    any_text = isinstance(column.type, schema.AnyText)
+    return Field(str if any_text else column.type.python_type, bool(column.nullable), any_text)
+
+
+OWNED = {
+    table.name.removeprefix("since_"): Kind(table)
+    for table in sorted(schema.owned_tables(), key=lambda table: (table is not schema.messages, table.name))
+    if table is not schema.sittings
+}
+KINDS = {"sessions": Kind(schema.sessions), **OWNED}
+
+
+def everything(database: Database, names: Sequence[str]) -> Generator[tuple[str, dict[str, Any]], None, None]:
+    """Each named session, or each there is, followed by its rows, all as of one moment."""
+    queries = {
+        name: select(*kind.columns)
+        .where(kind.table.c.session == bindparam("owner"))
+        .order_by(*kind.key_columns)
+        .execution_options(yield_per=_ROWS_PER_FETCH)
+        for name, kind in OWNED.items()
+    }
+    every = select(schema.sessions.c.key, *KINDS["sessions"].columns).order_by(schema.sessions.c.name)
+    with database.read() as tx:
+        tx.take_time()
+        if not tx.sqlite:
+            tx.connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        for name in names:
+            if sessions.load(tx, name) is None:
+                raise UsageError(f"The store has no session {name!r}. Check the id and --db.")
+        for chosen in [every.where(sessions.named(name)) for name in names] or [every]:
+            with tx.run(chosen.execution_options(yield_per=_ROWS_PER_FETCH)) as found:
+                for key, *values in found:
+                    yield "sessions", dict(zip(KINDS["sessions"].fields, values, strict=True))
+                    for name, query in queries.items():
+                        with tx.run(query, {"owner": key}) as rows:
+                            for row in rows:
+                                yield name, dict(zip(OWNED[name].fields, row, strict=True))
+
+
+Row = dict[str, Any]
+
+_SETTINGS = ("zone", "sitting_gap", "max_files", "created_at")
+
+
+class Part(NamedTuple):
+    """Some of one session's rows, by kind."""
+
+    line: int
+    session: Row
+    rows: dict[str, list[Row]]
+
+
+class Change(NamedTuple):
+    kind: str
+    old: Row | None
+    new: Row
+
+
+class Diverged(Exception):
+    """The store and the export give one id to different things. Holds the session's name."""
+
+
+def changes(tx: Transaction, state: SessionState, part: Part) -> list[Change]:
+    """The rows that the store lacks, or has an earlier form of."""
+    export_is_ahead = part.session["last_message"] >= state.last_message
+    found = []
+    for name, rows in part.rows.items():
+        kind = OWNED[name]
+        stored = _stored(tx, state, kind, rows)
+        for row in rows:
+            old = stored.get(kind.key(row))
+            if old is not None and not _same_thing(name, old, row):
+                raise Diverged(state.name)
+            if old is None or _supersedes(name, old, row, export_is_ahead):
+                found.append(Change(name, old, row))
+    return found
+
+
+def merge(tx: Transaction, parts: Sequence[Part], now: int) -> int:
+    """Store what is new in parts of different sessions, and say how many messages that added."""
+    states, created = sessions.lock_or_create_all(tx, [part.session["name"] for part in parts], now)
+    inserts: dict[str, list[Row]] = {name: [] for name in OWNED}
+    events, with_files = [], []
+    for state, part in zip(states, parts, strict=True):
+        if state.name in created:
+            found = [Change(name, None, row) for name, rows in part.rows.items() for row in rows]
+        else:
+            found = changes(tx, state, part)
+        _adopt(state, part.session)
+        spans = []
+        for name, old, new in found:
+            if old is not None:
+                kind = OWNED[name]
+                same_key = (column == old[column.name] for column in kind.key_columns)
+                tx.run(delete(kind.table).where(kind.table.c.session == state.key, *same_key))
+            inserts[name].append({**new, "session": state.key})
+            if name == "messages":
+                spans.append(Span(new["at"], new["at"], int(new["role"] is not None)))
+                if old is not None:
+                    spans.append(Span(old["at"], old["at"], -1))
+        events.append((state, spans))
+        if serials := [new["serial"] for name, _, new in found if name == "files"]:
+            state.files_version = max(state.files_version, *serials)
+            if state.name not in created:
+                state.files_version += 1  # Other processes may have cached the records.
+                with_files.append(state)
+    for name, rows in inserts.items():
+        if rows:
+            messages.insert_rows(tx, OWNED[name].table, rows)
+    for state in with_files:
+        files.trim(tx, state.key, state.max_files)
+    sittings.note_all(tx, events)
+    sessions.save_all(tx, states)
+    return sum(span.messages for _, spans in events for span in spans)
+
+
+def _adopt(state: SessionState, exported: Row) -> None:
+    """Counters rise at once, so that a live chat never takes an id that is still to be imported."""
+    unused = not state.last_message and state.stamped_at is None and not state.files_version
+    for name, value in exported.items():
+        if name in _SETTINGS:
+            if unused:
+                setattr(state, name, value)
+        elif name != "name" and value is not None:
+            kept = getattr(state, name)
+            setattr(state, name, value if kept is None else max(kept, value))
+
+
+def _stored(tx: Transaction, state: SessionState, kind: Kind, rows: list[Row]) -> dict[tuple[Any, ...], Row]:
+    query = select(*kind.columns).where(kind.table.c.session == state.key)
+    for column in kind.key_columns:
+        wanted = list({row[column.name] for row in rows})
+        query = query.where(column.in_(bindparam(None, wanted, column.type, expanding=True)))
+    found = (dict(zip(kind.fields, row, strict=True)) for row in tx.run(query))
+    return {kind.key(row): row for row in found}
+
+
+def _same_thing(name: str, old: Row, new: Row) -> bool:
+    if name == "turns":
+        return all(old[field] == new[field] for field in ("at", "digest", "parent", "block"))
+    if name != "messages":  # A numbered row, such as a backup, is never a later form of another.
+        return "id" not in new or old.get("at") == new.get("at")
+    if old["role"] == new["role"] == ASSISTANT and old["turn"] and old["at"] != new["at"]:
+        return bool(old["turn"] == new["turn"])  # A reply that was replaced by a later one.
+    return all(old[field] == new[field] for field in ("at", "role", "digest"))
+
+
+def _supersedes(name: str, old: Row, new: Row, export_is_ahead: bool) -> bool:
+    if name == "turns":
+        return new["reply"] not in (None, old["reply"]) and (old["reply"] is None or export_is_ahead)
+    if name == "messages" and old["at"] == new["at"]:  # A retried message moves to its newest attempt.
+        return (new["turn"] or 0) > (old["turn"] or 0) and (new["text"] is not None or old["text"] is None)
+    clock = next((field for field in ("read_at", "at") if field in new), None)
+    if clock is not None and old[clock] != new[clock]:
+        return bool(new[clock] > old[clock])
+    return bool(new.get("invalidated") and not old["invalidated"])
+
+
+LogLine = tuple[str, int, int, str, str]
+"""Session, time if days come first, time if months do, role and text."""
+
+ExportLine = tuple[int, str, str, dict[str, Any]]
+"""Line number, what no other row may share, kind and row."""
+
+
+class Repeated(Exception):
+    """The row that was given last has the identity of an earlier one."""
+
+
+class Scratch:
+    def __init__(self) -> None:
+        self._db = sqlite3.connect("")
+
+    def close(self) -> None:
+        self._db.close()
+
+    def add_log(self, lines: Iterable[LogLine]) -> None:
+        rows = ((to_bytes(name), at0, at1, role, to_bytes(text)) for name, at0, at1, role, text in lines)
+        with _explained():
+            self._db.execute("CREATE TABLE log (session, at0, at1, role, text)")
+            self._db.executemany("INSERT INTO log VALUES (?, ?, ?, ?, ?)", rows)
+
+    def log_batches(self, order: int) -> Iterator[list[tuple[str, int, str, str]]]:
+        """Session, time, role and text; by session, then by time, then as in the file."""
+        with _explained():
+            rows = self._db.execute(f"SELECT session, at{order:d}, role, text FROM log ORDER BY 1, 2, rowid")
+            for batch in batches(rows, lambda row: len(row[3])):
+                yield [(_text(name), at, role, _text(text)) for name, at, role, text in batch]
+
+    def add_export(self, lines: Iterable[ExportLine]) -> None:
+        rows = ((line, identity, kind, marshal.dumps(row)) for line, identity, kind, row in lines)
+        with _explained():
+            self._db.execute("CREATE TABLE export (line, identity UNIQUE, kind, row)")
+            self._db.executemany("INSERT INTO export VALUES (?, ?, ?, ?)", rows)
+
+    def export_batches(self) -> Iterator[list[tuple[int, str, dict[str, Any]]]]:
+        with _explained():
+            rows = self._db.execute("SELECT line, kind, row FROM export ORDER BY rowid")
+            for batch in batches(rows, lambda row: len(row[2])):
+                yield [(line, kind, marshal.loads(row)) for line, kind, row in batch]
+
+
+def _text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.IntegrityError:
+        raise Repeated from None
+    except sqlite3.Error as error:
+        raise StoreError(
+            f"The import's temporary file failed ({error}). Free some space, or point TMPDIR elsewhere."
+        ) from error

@@ -1,0 +1,287 @@
+"""Finding the conversation among a function's arguments."""
+
+import inspect
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from inspect import Parameter
+from operator import is_
+from typing import Any, NamedTuple
+
+from since._backend import Backend, Handle, Settings, session_name
+from since._decorator import defaults
+from since._errors import StoreError, UsageError, warn
+from since._session import Session
+from since._threads import off_loop
+from since._time import zone_name
+from since._turns.conversation import Conversation
+from since._turns.options import Options
+from since._turns.replies import Readers
+from since._turns.results import Watcher
+
+_USUAL_NAMES = ("messages", "input", "contents", "prompt")
+_HISTORY_NAMES = ("history", "chat_history")
+_POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+
+
+class Place(NamedTuple):
+    """A parameter that may hold the conversation."""
+
+    name: str | None
+    position: int | None
+    default: Any = None
+
+
+class Found(NamedTuple):
+    key: str | int
+    value: Any
+
+    def put(
+        self, value: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        if isinstance(self.key, int):
+            return (*args[: self.key], value, *args[self.key + 1 :]), kwargs
+        return args, {**kwargs, self.key: value}
+
+
+def places(function: Callable[..., Any], name: str, arg: str | None) -> list[Place]:
+    """Where to look, best first.
+
+    Raises:
+        UsageError: The signature shows that the conversation cannot be found.
+    """
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):  # Some built-in callables have no signature.
+        parameters = [Parameter("args", Parameter.VAR_POSITIONAL), Parameter("kwargs", Parameter.VAR_KEYWORD)]
+    kinds = {parameter.kind for parameter in parameters}
+    named = {
+        p.name: Place(
+            None if p.kind is Parameter.POSITIONAL_ONLY else p.name,
+            position if p.kind in _POSITIONAL else None,
+            None if p.default is Parameter.empty else p.default,
+        )
+        for position, p in enumerate(parameters)
+        if p.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+        and (position or p.name not in ("self", "cls"))
+    }
+    wanted = _USUAL_NAMES if arg is None else (arg,)
+    declared = [named[each] for each in wanted if each in named]
+    loose = [Place(each, None) for each in wanted if each not in named and Parameter.VAR_KEYWORD in kinds]
+    if arg is None:
+        _refuse_split_history(list(named), name)
+        if not declared and named:
+            loose.append(next(iter(named.values())))
+        elif not declared and Parameter.VAR_POSITIONAL in kinds:
+            loose.append(Place(None, next(i for i, p in enumerate(parameters) if p.kind not in _POSITIONAL)))
+    if declared or loose:
+        return declared + loose
+    if arg is not None:
+        raise UsageError(f"{name} has no parameter {arg!r}. Set arg= to one of {list(named)}.")
+    raise UsageError(f"{name} takes no conversation. Decorate the function that is given the messages.")
+
+
+def find(candidates: list[Place], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Found | None:
+    for name, position, _ in candidates:
+        if position is not None and position < len(args) and _given(args[position]):
+            return Found(position, args[position])
+        if name in kwargs and _given(kwargs[name]):
+            return Found(name, kwargs[name])
+    for name, position, default in candidates:
+        omitted = name not in kwargs and (position is None or position >= len(args))
+        if name is not None and omitted and isinstance(default, str | list | tuple):
+            return Found(name, default)
+    return None
+
+
+def _given(value: Any) -> bool:
+    return value is not None and type(value).__name__ not in ("Omit", "NotGiven")
+
+
+def _refuse_split_history(names: list[str], function_name: str) -> None:
+    if len(names) > 1 and names[1] in _HISTORY_NAMES and "messages" not in names:
+        raise UsageError(
+            f"{function_name}({names[0]}, {names[1]}) takes the newest message "
+            "apart from its history, as Gradio's functions do, so earlier blocks could not be put back. "
+            "Decorate the inner model call, which is "
+            f"given all the messages. If {names[1]!r} holds them all, pass arg={names[1]!r}."
+        )
+
+
+_current: "ContextVar[Call]" = ContextVar("since_session")
+
+
+def current_session() -> Session:
+    """The session of the decorated call that is running.
+
+    Raises:
+        UsageError: No such call is running in this thread or task.
+    """
+    if (call := _current.get(None)) is None:
+        raise UsageError(
+            "current_session() works only inside a call of a @since_time function. Elsewhere use "
+            "store.session(id), or the function's .session."
+        )
+    return call.session
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What decorating settles for every call of one function."""
+
+    name: str
+    places: list[Place]
+    find_backend: Callable[[], Backend]
+    session_id: str | Callable[..., Any]
+    timezone: Callable[..., Any] | None  # A fixed zone is in `settings`.
+    settings: Settings
+    options: Options
+    readers: Readers
+
+    def backend(self) -> Backend:
+        return defaults.scratch_backend() if defaults.disabled() else self.find_backend()
+
+
+class Call:
+    """Carries a call from its arguments to its result. Only `prepare` blocks."""
+
+    def __init__(self, plan: Plan, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.args, self.kwargs = args, kwargs
+        self.active = not defaults.disabled()
+        self._plan = plan
+        self._options = plan.options
+        self._lent: tuple[Any, list[Any], Any, list[Any]] | None = None
+        self._added: dict[int, Any] = {}  # Stored history by identity. It is never the caller's.
+        self._session: Session | None = None
+        self._found: Found | None = None
+        if self.active:
+            self._session = self._open_session(self._settings())
+            self._found = find(plan.places, args, kwargs)
+            # The caller may add to its list while a thread prepares the request.
+            self._snapshot = (
+                list(self._found.value) if self._found and type(self._found.value) is list else None
+            )
+
+    @property
+    def session(self) -> Session:
+        if self._session is None:
+            self._session = self._open_session(self._plan.settings)
+        return self._session
+
+    def prepare(self) -> Watcher:
+        """Put the blocks into `args` and `kwargs`."""
+        conversation = self._conversation() if self.active else None
+        if conversation is None or self._found is None:
+            return Watcher(None, self._plan.readers, self.scope)
+        handle = self.session._handle
+        self._options.check_store(handle.backend)
+        prepared = handle.backend.turns.begin(handle, conversation, self._options)
+        original, copy = self._found.value, prepared.messages
+        if copy is conversation.untouched:
+            self._pass_on(conversation)
+            return Watcher(prepared, self._plan.readers, self.scope)
+        self.args, self.kwargs = self._found.put(copy, self.args, self.kwargs)
+        if isinstance(original, list | deque):
+            self._added = {id(message): message for message in conversation.added}
+            self._lent = (
+                original,
+                list(original) if self._snapshot is None else self._snapshot,
+                copy,
+                self._callers(copy),
+            )
+        return Watcher(prepared, self._plan.readers, self.scope)
+
+    async def aprepare(self) -> Watcher:
+        return await off_loop(self.prepare) if self.active else self.prepare()
+
+    def scope(self) -> "_Scope":
+        """Entered whenever the function's own code runs."""
+        return _Scope(self)
+
+    def _pass_on(self, conversation: Conversation) -> None:
+        """Leave the arguments as they are, but for an iterator, which we have used up."""
+        if self._found is not None and isinstance(self._found.value, Iterator):
+            self.args, self.kwargs = self._found.put(conversation.untouched, self.args, self.kwargs)
+
+    def _hand_back(self) -> None:
+        """A function that adds to its list means the caller's list, so pass that on without the blocks."""
+        if self._lent is None:
+            return
+        original, clean, copy, sent = self._lent
+        now = self._callers(copy)
+        if len(now) == len(sent) and all(map(is_, now, sent)):
+            return
+        clean_of = {id(stamped): message for stamped, message in zip(sent, clean, strict=True)}
+        cleaned = [clean_of.get(id(message), message) for message in now]
+        if len(now) > len(sent) and all(map(is_, now, sent)):
+            original.extend(cleaned[len(sent) :])
+        else:
+            original.clear()
+            original.extend(cleaned)
+        self._lent = original, cleaned, copy, now
+
+    def _callers(self, messages: Any) -> list[Any]:
+        return [each for each in messages if id(each) not in self._added] if self._added else list(messages)
+
+    def _open_session(self, settings: Settings) -> Session:
+        plan = self._plan
+        name = plan.session_id
+        if not isinstance(name, str):
+            name = session_name(name(*self.args, **self.kwargs))
+        try:
+            backend = plan.backend()
+        except StoreError as error:
+            if plan.options.strict:
+                raise
+            # No store that it gave before may stand in: that could be another tenant's.
+            self.active = False
+            warn(f"{plan.name} was called without context blocks. {error}")
+            return Session(Handle(plan.backend, name, settings))
+        return Session(Handle(lambda: backend, name, settings))
+
+    def _settings(self) -> Settings:
+        plan = self._plan
+        if plan.timezone is None:
+            return plan.settings
+        try:
+            zone = plan.timezone(*self.args, **self.kwargs)
+            return plan.settings if zone is None else plan.settings._replace(zone=zone_name(zone))
+        except Exception as error:
+            self._options = plan.options._replace(zone_known=False)
+            cause = error if isinstance(error, UsageError) else f"It raised {error!r}."
+            warn(f"The timezone callable of {plan.name} gave no zone, so the time is told in UTC. {cause}")
+            return plan.settings
+
+    def _conversation(self) -> Conversation | None:
+        if self._found is None:
+            names = ", ".join(place.name for place in self._plan.places if place.name)
+            where = names or "its first argument"
+            problem = f"No conversation was passed as {where}. Name its parameter with arg=."
+        else:
+            given = self._found.value if self._snapshot is None else self._snapshot
+            conversation = Conversation(given, strict=self._options.strict)
+            if conversation.unreadable is None:
+                return conversation
+            problem = conversation.unreadable
+            self._pass_on(conversation)
+        if self._options.strict:
+            raise UsageError(problem)
+        warn(f"{self._plan.name} was called without a context block. {problem}")
+        return None
+
+
+class _Scope:
+    """Not a `contextmanager`: that assigns to a passing exception, which a frozen one refuses."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    def __enter__(self) -> None:
+        self._token = _current.set(self._call)
+
+    def __exit__(self, *raised: object) -> None:
+        with suppress(ValueError):  # A finalizer may end it in another context.
+            _current.reset(self._token)
+        self._call._hand_back()

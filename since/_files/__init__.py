@@ -1,0 +1,1 @@
+"""What readers saw of files, and what is on disk now."""

@@ -1,0 +1,184 @@
+"""One reader's view of the ledger, and `session.files`, which is the model's."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from since._backend import Handle
+from since._db.sessions import SessionState
+from since._errors import FileError, MissingFile, NotTracked, UsageError
+from since._files import fingerprints, ledger
+from since._files.fingerprints import AnyPath
+from since._staleness import Drift, FileRecord
+from since._text import decode
+
+MODEL = ""
+"""The reader behind `session.files`."""
+
+
+Wanted = Callable[[FileRecord], bool]
+
+
+def named(path: AnyPath) -> Wanted:
+    """Picks the records of a file, by any path that leads or led to it."""
+    absolute, real = fingerprints.locate(path)
+    return lambda record: record.real_path == real or absolute in record.paths
+
+
+class Reader:
+    """What the faces do to the ledger, for one reader. A `name` of None looks at every reader."""
+
+    def __init__(self, handle: Handle, name: str | None = MODEL) -> None:
+        self._handle = handle
+        self.name = name
+
+    def records(self) -> list[FileRecord]:
+        """As stored, least recently stamped first, with no look at the disk."""
+        return self._load()[1]
+
+    def stamp(self, observations: Iterable[ledger.Observation]) -> None:
+        assert self.name is not None
+        ledger.stamp(self._handle, self.name, observations)
+
+    def stale(self, cause: str | None = None) -> list[FileRecord]:
+        """Changes that this scan is the first to see are put down to `cause`."""
+        return ledger.scan(self._handle, self.name, cause)
+
+    def check(self, path: AnyPath) -> list[FileRecord]:
+        """A file's records where they are stale.
+
+        Raises:
+            NotTracked: It has none.
+        """
+        state, found = self._load(named(path))
+        if not found and state.max_files:
+            raise NotTracked(
+                f"{fingerprints.locate(path)[0]!r} is not tracked in session {self._handle.name!r}, "
+                "so it is neither fresh nor stale. Stamp it when it is read."
+            )
+        return ledger.compare(self._handle, state.key, found)
+
+    def tell(
+        self, stale: Sequence[FileRecord], base: str | None = None
+    ) -> tuple[list[str], list[FileRecord]]:
+        """The lines for those that are still untold, and the records that they name, which become told."""
+        if not any(record.untold for record in stale):
+            return [], []
+        backend = self._handle.backend
+        with self._handle.write() as (tx, state):
+            lines, told = ledger.describe(ledger.untold(backend, tx, state, stale), backend.now(), base)
+            ledger.mark_told(backend, tx, state, told)
+        return lines, told
+
+    def forget(self, wanted: Wanted) -> list[FileRecord]:
+        """Drop records, and give them."""
+        return self._change(wanted, lambda record: None)
+
+    def invalidate(self, path: AnyPath) -> bool:
+        """Make a file stale until it is stamped again, whatever is on disk. False if it is not tracked."""
+        return bool(self._change(named(path), lambda record: record._replace(invalidated=True, told=None)))
+
+    def _change(self, wanted: Wanted, replace: Callable[[FileRecord], FileRecord | None]) -> list[FileRecord]:
+        stored, found = self._load(wanted)
+        if not found:  # A miss must not create the session, or wait for its lock.
+            return []
+        backend = self._handle.backend
+        with self._handle.amend(stored.key) as (tx, state):
+            if state is None:
+                return []
+            found = self._among(ledger.load(backend, tx, state).values(), wanted)
+            new = {record.key: replace(record) for record in found}
+            drop = [key for key, record in new.items() if record is None]
+            ledger.change(backend, tx, state, filter(None, new.values()), drop)
+        return found
+
+    def _load(self, wanted: Wanted | None = None) -> tuple[SessionState, list[FileRecord]]:
+        with self._handle.read() as (tx, state):
+            return state, self._among(ledger.load(self._handle.backend, tx, state).values(), wanted)
+
+    def _among(self, records: Iterable[FileRecord], wanted: Wanted | None) -> list[FileRecord]:
+        return [record for record in filter(wanted, records) if self.name in (None, record.reader)]
+
+
+class Files:
+    """The files that one reader has seen. Only reading a file again makes it fresh."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+
+    def stamp(self, path: AnyPath, content: str | bytes | None = None, partial: bool = False) -> None:
+        """Record "I have read this". A missing path is stamped as absent, a directory by its listing.
+
+        Args:
+            path: A relative path is fixed against the working directory now.
+            content: What was read. With it, a change between your read and this call is caught.
+            partial: Only a part was read, and `content` may be that part.
+        """
+        self._reader.stamp([ledger.observe(path, content, partial)])
+
+    def read_bytes(self, path: AnyPath) -> bytes:
+        """Read a file, and stamp exactly the bytes that are returned.
+
+        Raises:
+            FileError: It cannot be read. A missing file is stamped as absent, and its error is
+                also a `FileNotFoundError`.
+        """
+        data, observation = self._read(path)
+        self._reader.stamp([observation])
+        return data
+
+    def read_text(self, path: AnyPath, encoding: str | None = None) -> str:
+        """Like `read_bytes`, as text with its line ends kept.
+
+        Without `encoding`, a byte order mark decides, then UTF-8 is tried, then Windows-1252.
+        Binary data raises `FileError` and is not stamped.
+        """
+        data, observation = self._read(path)
+        if encoding is not None:
+            try:
+                text = data.decode(encoding)
+            except LookupError as error:
+                raise UsageError(
+                    f"Unknown encoding {encoding!r}. Leave it out to have it detected."
+                ) from error
+            except UnicodeError as error:
+                raise FileError(
+                    f"{observation.path!r} is not {encoding} ({error}). Name another encoding."
+                ) from error
+        elif decoded := decode(data):
+            text = decoded.text
+        else:
+            raise FileError(f"{observation.path!r} is not text. Use read_bytes, or name its encoding.")
+        self._reader.stamp([observation])
+        return text
+
+    def check(self, path: AnyPath) -> Drift | None:
+        """How a file differs from what was read, or None if it is fresh.
+
+        Raises:
+            NotTracked: It was never stamped, or has been forgotten.
+        """
+        return next(map(ledger.drift_of, self._reader.check(path)), None)
+
+    def stale(self) -> list[Drift]:
+        """Every file that differs from what was read, least recently read first."""
+        return [ledger.drift_of(record) for record in self._reader.stale()]
+
+    def notice(self) -> str:
+        """Text for the changes not yet told, or `""`. Those that it names become told, and stay stale."""
+        return "\n".join(self._reader.tell(self._reader.stale())[0])
+
+    def forget(self, path: AnyPath) -> None:
+        """Stop tracking a file, if it is tracked."""
+        self._reader.forget(named(path))
+
+    def clear(self) -> None:
+        """Stop tracking every file, as when the model's context was cleared."""
+        self._reader.forget(lambda record: True)
+
+    def _read(self, path: AnyPath) -> tuple[bytes, ledger.Observation]:
+        absolute, real = fingerprints.locate(path)
+        try:
+            data, disk = fingerprints.read(real)
+        except MissingFile:
+            self._reader.stamp([ledger.absent(absolute, real)])
+            raise
+        return data, ledger.Observation(absolute, real, disk.version, disk)

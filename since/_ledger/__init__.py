@@ -1,1 +1,0 @@
-"""The file ledger: what each reader saw, against what is on disk."""

@@ -1,1 +1,0 @@
-"""What a session remembers: expiring sources, history and recall."""

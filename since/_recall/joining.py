@@ -1,0 +1,153 @@
+"""Neighbouring pieces made into one: a day and its hour, a span and its two ends."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from since._recall.meanings import (
+    Ago,
+    Between,
+    Date,
+    Earlier,
+    Hours,
+    Meaning,
+    NthSitting,
+    Piece,
+    Portion,
+    Shifted,
+    Weekday,
+    Within,
+    unit_of,
+)
+from since._recall.vocabulary import TH, THROUGH, Found, compiled
+from since._recall.wall_clock import MIDNIGHT, narrowed
+
+_GLUE = r",? ?(?:(?:on|of|in|from|during) )?|'s |\. "
+_THIRDS = {"early": 0, "beginning": 0, "start": 0, "mid": 1, "middle": 1, "late": 2, "end": 2}
+_PREFIX = (
+    r"\b(?:(?P<earlier>earlier(?: on| in)?) "
+    r"|(?:the )?(?P<third>early|mid|late|(?:beginning|start|middle|end)(?= of))(?: of| in)?[ -]"
+    rf"|the (?:(?P<nth>[1-5]){TH}|last) (?:(?P<many>[1-9]) )?(?P<part>day|week)s? (?:of|in) "
+    rf"|the (?P<half>[12]){TH} half of "
+    r"|(?P<week>the week of) "
+    r"|(?:the|a|(?P<count>\d{1,4})) (?P<unit>day|week)s? (?P<side>before|after) )$"
+)
+
+
+def joined(text: str, pieces: list[Piece]) -> list[Piece]:
+    pieces = _paired(text, pieces, _refined)
+    limits = [0, *(piece.end for piece in pieces)]
+    return [_prefixed(text, piece, limit) for piece, limit in zip(pieces, limits, strict=False)]
+
+
+def spanned(text: str, pieces: list[Piece]) -> list[Piece]:
+    return _paired(text, pieces, _span)
+
+
+def before(pattern: str, text: str, piece: Piece, reach: int = 40) -> Found | None:
+    """Search the few words ahead of a piece; the reach keeps a long text linear."""
+    return compiled(pattern).search(text, max(0, piece.start - reach), piece.start)
+
+
+def _paired(text: str, pieces: list[Piece], join: Callable[[str, Piece, Piece], Piece | None]) -> list[Piece]:
+    done: list[Piece] = []
+    for piece in pieces:
+        while done and piece.start - done[-1].end <= 20 and (both := join(text, done[-1], piece)):
+            done.pop()
+            piece = both
+        done.append(piece)
+    return done
+
+
+def _refined(text: str, left: Piece, right: Piece) -> Piece | None:
+    glue = text[left.end : right.start]
+    if part := _part_of_day(left.meaning, glue, right.meaning):
+        return Piece(left.start, right.end, part, left.weak)
+    if not compiled(_GLUE).fullmatch(glue) or (glue == ". " and not left.weak):
+        return None
+    meaning = _inside(left.meaning, right.meaning) or _inside(right.meaning, left.meaning)
+    match left.meaning, right.meaning:
+        case Ago("week", weeks), day if unit_of(day) == "day" and isinstance(day, Ago) and glue == " ":
+            meaning = Shifted(day, -7 * weeks)  # "A week ago today."
+        case Ago("week", weeks), Weekday(back=1) as day if glue == " ":
+            meaning = Shifted(day, -7 * weeks)
+        case NthSitting() | Ago("sitting"), period if "," not in glue and not right.weak:
+            if unit_of(period) != "sitting":
+                meaning = period  # "Our first chat yesterday" is not the first of all.
+    weak = left.weak and right.weak and not text.startswith("at ", left.start)
+    return None if meaning is None else Piece(left.start, right.end, meaning, weak)
+
+
+def _part_of_day(day: Meaning, glue: str, clock: Meaning) -> Meaning | None:
+    """As in "yesterday before noon"."""
+    if unit_of(day) == "day" and isinstance(clock, Hours) and clock.day is None and clock.windows:
+        if glue == " before ":
+            return Hours(((0, clock.windows[-1][0]),), day)
+        if glue == " after ":
+            return Hours(((clock.windows[0][1] % MIDNIGHT, MIDNIGHT),), day)
+    return None
+
+
+def _inside(small: Meaning, large: Meaning) -> Meaning | None:
+    match small, large, unit_of(large):
+        case Hours(windows, None), _, "day":
+            return Hours(windows, large)
+        case Hours(windows, day), Hours(((low, high),), other), _ if not (day and other):
+            shorter = all(end - start < high - low for start, end in windows)
+            return narrowed(small, large) if shorter else None
+        case Weekday(back=None), Date(), "day":
+            return large
+        case Weekday(back=None), _, "week" | "weekend":
+            return Within(small, large)
+        case (Date(None, None, int()) as date, _, "month") | (Date(None, int()) as date, Ago(), "year"):
+            return Within(date, large)
+        case Hours(windows, day), _, _ if day is not None and (exact := _inside(day, large)):
+            return Hours(windows, exact)
+    return None
+
+
+def _prefixed(text: str, piece: Piece, limit: int) -> Piece:
+    found = before(_PREFIX, text, piece, min(40, piece.start - limit))
+    meaning = found and _modified(found, piece.meaning)
+    return Piece(found.start(), piece.end, meaning) if found and meaning else piece
+
+
+def _modified(found: Found, meaning: Meaning) -> Meaning | None:
+    unit = unit_of(meaning)
+    if found["earlier"]:
+        return Earlier(meaning)
+    if found["third"] and unit in ("week", "month", "year"):
+        third, size = _THIRDS[found["third"]], {"week": 2, "month": 10, "year": 121}[unit or ""]
+        return Portion(meaning, third * size, None if third == 2 else (third + 1) * size + (unit == "week"))
+    if found["part"] and unit in ("month", "year"):
+        size = int(found["many"] or 1) * (7 if found["part"] == "week" else 1)
+        nth = int(found["nth"] or 0)
+        return Portion(meaning, (nth - 1) * size, nth * size or None)
+    if found["half"] and unit in ("month", "year"):
+        # Counted from the end, a year's halves meet on July 1st in leap years too.
+        middle = 15 if unit == "month" else -184
+        return Portion(meaning, 0, middle) if found["half"] == "1" else Portion(meaning, middle, None)
+    if found["week"] and unit == "day":
+        return Shifted(meaning, 0, "week")
+    if found["side"] and unit == "day":
+        days = int(found["count"] or 1) * (7 if found["unit"] == "week" else 1)
+        return Shifted(meaning, -days if found["side"] == "before" else days, found["unit"])
+    return None
+
+
+def _span(text: str, left: Piece, right: Piece) -> Piece | None:
+    if isinstance(left.meaning, Between) or isinstance(right.meaning, Between):
+        return None
+    glue = text[left.end : right.start].removeprefix(",").removesuffix("the ")
+    opening = before(r"\b(from|between) (?:the |our )?$", text, left, 15)
+    if glue == " and ":
+        if not opening or opening[1] != "between":
+            return None
+    elif not compiled(THROUGH).fullmatch(glue) or before(r"\bcompar\w+ $", text, left, 15):
+        return None
+    first, last = left.meaning, right.meaning
+    if isinstance(first, Hours) and isinstance(last, Hours) and (first.day is None) != (last.day is None):
+        first, last = (replace(end, day=first.day or last.day) for end in (first, last))
+    if isinstance(first, Weekday) and isinstance(last, Weekday) and first.back == last.back:
+        first = Weekday(first.number)  # "Last Monday to last Friday" starts on the Monday before that Friday.
+    months = unit_of(first) == unit_of(last) == "month" and first != last
+    return Piece(left.start, right.end, Between(first, last), left.weak and right.weak and not months)

@@ -1,0 +1,91 @@
+"""`Store`: a database of sessions."""
+
+from contextlib import suppress
+from typing import Self
+
+from since._backend import Backend, Clock, Handle, SessionId, Settings, session_name
+from since._db import sessions
+from since._db.targets import AnyTarget
+from since._errors import StoreError, UsageError
+from since._session import Session
+from since._time import Duration, Zone, count, duration
+from since._transfer import pysince
+from since._turns.turns import Turns
+
+
+class Store:
+    """A database of sessions. It connects on first use, and is safe among threads, forks and processes.
+
+    Args:
+        target: A path, `":memory:"`, an SQLAlchemy URL or a sync `Engine`, for SQLite or
+            PostgreSQL. By default `$SINCE_DB`, else `~/.since/since.db`.
+        clock: Gives the time as an aware datetime. For tests.
+        keep_text: False stores times, digests and blocks, and no message text.
+    """
+
+    def __init__(
+        self, target: AnyTarget | None = None, *, clock: Clock | None = None, keep_text: bool = True
+    ) -> None:
+        if clock is not None and not callable(clock):
+            raise UsageError(f"clock must be a function that returns an aware datetime, not {clock!r}.")
+        if not isinstance(keep_text, bool):
+            raise UsageError(f"keep_text must be True or False, not {keep_text!r}.")
+        self._backend = pysince.arrange(Backend(target, Turns, clock, keep_text))
+
+    def __repr__(self) -> str:
+        return f"Store({self._backend.database.target.label!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def session(
+        self,
+        session_id: SessionId,
+        timezone: Zone | None = None,
+        sitting_gap: Duration | None = None,
+        max_files: int | None = None,
+    ) -> Session:
+        """One person's conversation. Settings are stored with it, and None keeps the stored one.
+
+        Args:
+            session_id: A string; an int or a UUID is converted.
+            timezone: An IANA name, an offset or a `tzinfo`. At first the machine's zone.
+            sitting_gap: The longest pause inside a sitting. At first 30 minutes.
+            max_files: How many files to track, at first 1,000; 0 turns tracking off.
+        """
+        settings = Settings.checked(timezone, sitting_gap, max_files)
+        handle = Handle(lambda: self._backend, session_name(session_id), settings)
+        if settings != Settings():
+            # Every write stores them again, so a failure is left for the call that needs the store.
+            with suppress(StoreError):
+                handle.store_settings()
+        return Session(handle)
+
+    def sessions(self, prefix: str = "", limit: int | None = None) -> list[Session]:
+        """The sessions whose id starts with `prefix`, most recently used first."""
+        if not isinstance(prefix, str):
+            raise UsageError(f"prefix must be a string, not {prefix!r}.")
+        most = None if limit is None else count(limit, "limit")
+        with self._backend.database.read() as tx:
+            names = sessions.names(tx, prefix, most)
+        return [self.session(name) for name in names]
+
+    def delete(self, session_id: SessionId | None = None, *, prefix: str | None = None) -> int:
+        """Remove one session, or all whose id starts with `prefix`. Returns how many."""
+        if session_id is not None and prefix is None:
+            return self._backend.remove(sessions.named(session_name(session_id)))
+        if session_id is None and isinstance(prefix, str) and prefix:
+            return self._backend.remove(sessions.starts_with(prefix))
+        raise UsageError("delete takes either a session id or a non-empty prefix=.")
+
+    def prune(self, older_than: Duration) -> int:
+        """Remove whole sessions that have been idle for longer than this. Returns how many."""
+        cutoff = self._backend.now() - duration(older_than, "older_than", zero=True)
+        return self._backend.remove(sessions.idle_before(cutoff))
+
+    def close(self) -> None:
+        """Close the connections. Later use opens new ones, and finds a `:memory:` store empty."""
+        self._backend.database.close()

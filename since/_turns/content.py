@@ -1,0 +1,108 @@
+"""Putting a block into a message's content, and taking one out."""
+
+import re
+from functools import partial
+from typing import Any, NamedTuple
+
+from since._block import HEADER
+from since._turns.formats.base import MARKED, MARKED_INPUT, STRING, WireFormat, part_text, replaced
+
+SEPARATOR = "\n\n"
+_JOINT = SEPARATOR + HEADER
+
+
+def split_block(texts: tuple[str, ...]) -> tuple[tuple[str, ...], str] | None:
+    """The words and the block, if the texts end in something that looks like one."""
+    last = texts[-1]
+    if (cut := last.rfind(_JOINT)) >= 0:
+        return (*texts[:-1], last[:cut]), last[cut + len(SEPARATOR) :]
+    return (texts[:-1], last) if last.startswith(HEADER) else None
+
+
+def with_block(block: str, first_form: str, content: Any, text_type: str) -> Any:
+    """Content with a block after it. `first_form` is the form that it had when it was first sent.
+
+    A provider takes a string and a single text part for the same thing. Where the caller
+    switches between them, the block keeps its first shape, or the cached prefix would change.
+    """
+    if content is None:
+        return block
+    if isinstance(content, str):
+        if first_form not in (MARKED, MARKED_INPUT) or not text_type:
+            return content + SEPARATOR + block
+        if first_form == MARKED_INPUT:  # A message that holds a string does not show whose it is.
+            text_type = "input_text"
+        content = [text_part(content, text_type)]
+    elif first_form == STRING and len(content) == 1 and (text := part_text(content[0])) is not None:
+        return [_with_text(content[0], text + SEPARATOR + block)]
+    return [*content, text_part(block, text_type)]
+
+
+def without_block(block: str, content: Any, text_type: str) -> Any:
+    if isinstance(content, str):
+        return None if content == block else content.removesuffix(SEPARATOR + block)
+    parts = list(content)
+    last = max(index for index, part in enumerate(parts) if part_text(part) is not None)
+    text = part_text(parts[last])
+    if text == block:
+        del parts[last]
+    else:
+        parts[last] = _with_text(parts[last], without_block(block, text, text_type))
+    return parts
+
+
+def text_part(text: str, text_type: str) -> dict[str, str]:
+    return {"type": text_type, "text": text} if text_type else {"text": text}
+
+
+def _with_text(part: Any, text: str) -> Any:
+    return text if isinstance(part, str) else replaced(part, "text", text)
+
+
+_SPEAKER = re.compile(r"(?:^|(?<=[\n\r]))(?=(?:User|Assistant):)")
+
+
+class Past(NamedTuple):
+    """A stored message, or several in a row from one side, as it was sent."""
+
+    human: bool
+    text: str
+    ids: tuple[int, ...]
+    block: str | None
+    form: str
+
+    @property
+    def whole(self) -> str:
+        return SEPARATOR.join(filter(None, (self.text, self.block)))
+
+
+class Insertion(NamedTuple):
+    position: int
+    past: list[Past]
+    form: str  # How the request's first human message holds its text, or held it when first sent.
+
+    def into(self, messages: list[Any], first: int, wire: WireFormat) -> list[Any]:
+        """Change a request whose first human message is at `first`, and give the messages added."""
+        like = messages[first]
+        if isinstance(like, str):  # It has no roles, and whoever takes it expects a string.
+            lines = (
+                ("User: " if past.human else "Assistant: ") + _SPEAKER.sub("> ", past.whole)
+                for past in self.past
+            )
+            messages[first] = SEPARATOR.join([*lines, f"User: {like}"])
+            return []
+        added = [self._message(past, like, wire) for past in self.past]
+        messages[self.position : self.position] = added
+        return added
+
+    def _message(self, past: Past, like: Any, wire: WireFormat) -> Any:
+        # A request made of strings does not show what its provider calls a text part, if it has any.
+        if past.block is None or not past.text or STRING in (past.form, self.form):
+            return wire.compose(like, past.human, past.whole)
+        return wire.rewrite(wire.compose(like, True, past.text), partial(self._as_parts, past.block, past))
+
+    def _as_parts(self, block: str, past: Past, content: Any, text_type: str) -> Any:
+        if self.form == MARKED_INPUT:
+            text_type = "input_text"
+        parts = [text_part(content, text_type)] if isinstance(content, str) else content
+        return with_block(block, past.form, parts, text_type)

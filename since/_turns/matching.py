@@ -1,0 +1,235 @@
+"""A session's turns as this process knows them, filled in from the store on demand."""
+
+from collections.abc import Collection, Iterable, Iterator
+from heapq import nlargest
+from typing import NamedTuple
+
+from since._db.turns import LOOK_ALIKES, Node, TurnQueries
+from since._text import NO_REPLY
+from since._turns.conversation import Conversation
+
+_SPARE_NODES = 1000
+_MOST_UNSTORED = 100
+
+
+class Memory:
+    """What a process keeps of one session between turns: digests and blocks, and no message text."""
+
+    def __init__(self, key: int = 0) -> None:
+        self.key = key
+        self.nodes: dict[int, Node] = {}
+        self.newest = 0
+        # Requests that went out without a new block while the store was down.
+        self.unstored: dict[bytes, None] = {}
+
+    def note_unstored(self, request: bytes) -> None:
+        self.unstored[request] = None
+        for oldest in list(self.unstored)[:-_MOST_UNSTORED]:
+            self.unstored.pop(oldest, None)
+
+    def keep(self, path: list[Node]) -> None:
+        """Learn the nodes of a request, and let go of those far from it."""
+        if len(self.nodes) > 2 * (len(path) + _SPARE_NODES):
+            self.nodes = dict(nlargest(_SPARE_NODES, list(self.nodes.items())))
+        self.nodes.update({node.id: node for node in path})
+
+
+class Tree:
+    """Look-ups for matching. Without `queries` it answers from memory alone."""
+
+    def __init__(self, memory: Memory, queries: TurnQueries | None) -> None:
+        self._nodes = memory.nodes
+        self._queries = queries
+        self._by_digest: dict[bytes, list[Node]] | None = None
+
+    def cached(self, number: int) -> Node | None:
+        return self._nodes.get(number)
+
+    def node(self, number: int) -> Node | None:
+        if self._queries is not None:
+            self._learn(self._queries.by_id([number]))
+        return self._nodes.get(number)
+
+    def candidates(self, digest: bytes, reply: bytes, request: bytes) -> list[Node]:
+        if self._queries is not None:
+            return self._learn(self._queries.candidates(digest, reply, request))
+        alike = self._alike(digest)
+        closer = [node for node in alike if node.reply == reply or node.request == request]
+        return alike[:LOOK_ALIKES] + closer[: 2 * LOOK_ALIKES]
+
+    def latest(self, digest: bytes, request: bytes) -> list[Node]:
+        if self._queries is not None:
+            return self._learn(self._queries.latest(digest, request))
+        return [node for node in self._alike(digest) if node.request == request][:1]
+
+    def with_block(self, digest: bytes, block: str) -> list[Node]:
+        if self._queries is not None:
+            return self._learn(self._queries.with_block(digest, block))
+        return [node for node in self._alike(digest) if node.block == block]
+
+    def known_requests(self, requests: list[bytes]) -> set[bytes]:
+        if self._queries is not None:
+            return self._queries.known_requests(requests)
+        return {node.request for node in list(self._nodes.values()) if node.request}
+
+    def chain(self, node: Node) -> Iterator[Node]:
+        """A node and its ancestors, nearest first, loaded in growing batches."""
+        nodes, queries = self._nodes, self._queries
+        walked = 0
+        yield node
+        while node.lineage is None:
+            if node.parent is None:
+                return
+            if node.parent not in nodes and queries is not None:
+                self._learn(queries.ancestry(node.parent, 16 + 8 * walked))
+            if (parent := nodes.get(node.parent)) is None:
+                return
+            node = parent
+            walked += 1
+            yield node
+        for position, number in enumerate(node.lineage):
+            if number not in nodes and queries is not None:
+                self._learn(queries.by_id(node.lineage[position:]))
+            if number not in nodes:
+                return
+            yield nodes[number]
+
+    def _learn(self, nodes: list[Node]) -> list[Node]:
+        self._nodes.update({node.id: node for node in nodes})
+        return nodes
+
+    def _alike(self, digest: bytes) -> list[Node]:
+        if self._by_digest is None:
+            self._by_digest = {}
+            for node in newest_first(self._nodes.values()):
+                self._by_digest.setdefault(node.digest, []).append(node)
+        return self._by_digest.get(digest, [])
+
+
+def newest_first(nodes: Iterable[Node]) -> list[Node]:
+    return sorted(nodes, key=lambda node: node.id, reverse=True)
+
+
+DISTINCTIVE = 24
+"""Text of this many characters is not said twice by chance."""
+
+
+class Run(NamedTuple):
+    """Nodes that match consecutive steps, nearest first, and how many of their replies match too."""
+
+    nodes: list[Node]
+    replies: int
+
+    @property
+    def score(self) -> int:
+        return len(self.nodes) + self.replies
+
+
+_NO_RUN = Run([], 0)
+
+
+class Matcher:
+    def __init__(self, conversation: Conversation, tree: Tree, newest: int) -> None:
+        self._conversation = conversation
+        self._carriers = conversation.steps
+        self._tree = tree
+        self._newest = newest
+        self._requests: list[bytes] | None = None
+
+    def history(self, length: int) -> list[Node | None]:
+        """The node of each of the first `length` steps, or None where there is none."""
+        whole = self._best_run(length)
+        if len(whole.nodes) == length:
+            return list(reversed(whole.nodes))
+        return self._spliced(length)
+
+    def same_attempt(self) -> list[Node] | None:
+        """The path of an earlier try at this request: the very same one, or else a longer one."""
+        length = len(self._carriers)
+        request = self._conversation.request_digest(length)
+        found = newest_first(self._tree.latest(self._carriers[-1].digest, request))
+        exact = [node for node in found if node.request == request][:1]
+        # A request that was too long is often tried again with less history.
+        longer = [node for node in found[:1] if length > 1 and node.request and node.reply is None]
+        for node in (*longer, *exact):
+            run = self._run(node, length)
+            if len(run.nodes) == length and (node.request == request or run.replies == length - 1):
+                return run.nodes[::-1]
+        return None
+
+    def _spliced(self, length: int) -> list[Node | None]:
+        requests = self._requests = self._conversation.request_digests()
+        # An earlier request that this one extends must go out as it did.
+        known = self._tree.known_requests(requests[:length])
+        head = next((end for end in range(length, 0, -1) if requests[end - 1] in known), 0)
+        path: list[Node | None] = [None] * length
+        start = self._best_run(head).nodes
+        if len(start) < head:
+            head, start = 0, []
+        path[:head] = start[::-1]
+        in_head = {node.id for node in start}
+        used: set[int] = set()
+        end = length
+        while end > head:
+            run = self._best_run(end, used)
+            if len(run.nodes) < end and head:
+                run = self._best_run(end, used | in_head, most=end - head)
+            if len(run.nodes) < end and not self._convincing(run, end):
+                end -= 1
+                continue
+            path[end - len(run.nodes) : end] = run.nodes[::-1]
+            used.update(node.id for node in run.nodes)
+            end -= len(run.nodes)
+        return path
+
+    def _convincing(self, run: Run, end: int) -> bool:
+        """Whether a run inside a history that otherwise differs is more than a chance "yes"."""
+        if len(run.nodes) != 1:
+            return bool(run.nodes)
+        step = self._carriers[end - 1]
+        answered_alike = run.replies > 0 and step.reply != NO_REPLY
+        return answered_alike or len(step.text) >= DISTINCTIVE or not step.human or step.holds(run.nodes[0])
+
+    def _best_run(self, end: int, used: Collection[int] = (), most: int | None = None) -> Run:
+        """The best run that ends at the step before position `end`."""
+        if end == 0:
+            return _NO_RUN
+        most = most or end
+        # The newest turn wins every tie, so where it matches in full no other needs a look.
+        if (newest := self._tree.cached(self._newest)) and (
+            run := self._run(newest, end, used, most)
+        ).score == 2 * most:
+            return run
+        step = self._carriers[end - 1]
+        request = self._requests[end - 1] if self._requests else self._conversation.request_digest(end)
+        candidates = self._tree.with_block(step.held[2], step.held[0]) if step.held else []
+        best = _NO_RUN
+        for node in newest_first(candidates or self._tree.candidates(step.digest, step.reply, request)):
+            run = self._run(node, end, used, most)
+            # A run that explains the whole history beats one that more replies agree with.
+            if (len(run.nodes) == end, run.score) > (len(best.nodes) == end, best.score):
+                best = run
+                if best.score == 2 * most:
+                    break
+        return best
+
+    def _run(self, last: Node, end: int, used: Collection[int] = (), most: int | None = None) -> Run:
+        nodes: list[Node] = []
+        replies = 0
+        resent = None
+        steps = self._carriers
+        for position, node in zip(
+            range(end - 1, end - 1 - (most or end), -1), self._tree.chain(last), strict=False
+        ):
+            step = steps[position]
+            if (node.digest != step.digest and not step.holds(node)) or node.id in used:
+                break
+            # A reply also matches in the shortened form in which the caller resent it before.
+            replies += (
+                step.reply == resent
+                or step.reply == node.reply
+                or (node.reply is None and step.reply == NO_REPLY and position < len(steps) - 1)
+            )
+            resent = node.preceding
+            nodes.append(node)
+        return Run(nodes, replies)

@@ -1,0 +1,260 @@
+"""Storing one request: its turn, its message and its block, under the session's lock."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from since import _block
+from since._backend import Backend
+from since._db import messages, sources
+from since._db.messages import ASSISTANT, USER, Said
+from since._db.sessions import SessionState
+from since._db.transaction import Transaction
+from since._db.turns import Node, TurnQueries
+from since._files import ledger
+from since._sources import describe
+from since._staleness import FileRecord, SourceRecord
+from since._time import SECOND
+from since._turns import history
+from since._turns.content import Insertion
+from since._turns.conversation import Conversation, Step
+from since._turns.expiry import ToolResults
+from since._turns.formats.base import CLOSED
+from since._turns.matching import DISTINCTIVE, Matcher, Memory, Tree
+from since._turns.options import Options
+from since._turns.quoting import Recall
+
+_RETRY_WINDOW = 60 * SECOND
+
+
+class Recorded(NamedTuple):
+    path: list[Node]
+    reply_slot: int | None  # The message id that the reply takes; None gives it a new one.
+
+
+def earlier_turns(
+    conversation: Conversation, matcher: Matcher, memory: Memory, length: int
+) -> list[Node | None]:
+    """The nodes of the first `length` steps, less those that are known to have gone without a block."""
+    path = matcher.history(length)
+    if memory.unstored:
+        for position, request in enumerate(conversation.request_digests()[:length]):
+            if request in memory.unstored and (node := path[position]) and node.block is not None:
+                path[position] = None
+    return path
+
+
+@dataclass
+class Recording:
+    backend: Backend
+    tx: Transaction
+    state: SessionState
+    memory: Memory
+    conversation: Conversation
+    stale: Sequence[FileRecord]
+    options: Options
+    tool_results: ToolResults | None
+    recall: Recall | None
+
+    def __post_init__(self) -> None:
+        self._queries = TurnQueries(self.tx, self.state.key)
+        self._tree = Tree(self.memory, self._queries)
+        self._matcher = Matcher(self.conversation, self._tree, self.state.last_turn)
+        self._now = self.backend.now()
+        self._at = self.state.totals.not_before_last(self._now)
+        self._new: list[Node] = []
+        self._window: tuple[Insertion | None] | None = None
+
+    def window(self, path: list[Node]) -> Insertion | None:
+        """The stored history that goes with the request, once its own message is stored."""
+        if self._window is None and (most := self.options.history):
+            self._window = (history.window(self.tx, self.state, self.conversation, path, most),)
+        return self._window[0] if self._window else None
+
+    def store(self) -> Recorded:
+        if not self.conversation.steps:  # The bot speaks first.
+            return Recorded([], messages.reserve_id(self.state))
+        held = self.conversation.steps[-1].held
+        if held is not None and self._tree.with_block(held[2], held[0]):
+            # A request that we prepared came back, through a retry or a second decorator.
+            self.conversation.take_block_from_last()
+        if path := self._continued():
+            messages.add_activity(self.tx, self.state, self._at)
+            return Recorded(path, messages.reserve_id(self.state))
+        attempt = self._attempt()
+        if attempt and attempt[-1].reply is None and self._at - attempt[-1].at <= _RETRY_WINDOW:
+            return Recorded(attempt, attempt[-1].reply_slot)
+        path = self._path_before(attempt)
+        node = self._node(self.conversation.steps[-1], path)
+        node.request = self.conversation.request_digest(len(path) + 1)
+        node.prefilled = self.conversation.prefilled
+        if self._spliced(path):
+            node.lineage = tuple(earlier.id for earlier in reversed(path))
+        path.append(node)
+        if self.conversation.steps[-1].human:
+            self._human_turn(path, attempt[-1] if attempt and attempt[-1].reply is None else None)
+        else:
+            self._tool_round(path, attempt[-1] if attempt else None)
+        self._queries.add(self._new)
+        return Recorded(path, node.reply_slot)
+
+    def _attempt(self) -> list[Node] | None:
+        attempt = self._matcher.same_attempt()
+        if attempt and self.options.history and self.conversation.steps[-1].human:
+            # A lone "yes" is the same request each time, and after other turns it means something else.
+            return attempt if attempt[-1].id == self.state.last_turn else None
+        return attempt
+
+    def _continued(self) -> list[Node] | None:
+        """The path of an answered request that this one only extends by the start of its reply."""
+        if not self.conversation.prefilled:
+            return None
+        steps = self.conversation.steps
+        path = [node for node in self._matcher.history(len(steps)) if node is not None]
+        if len(path) < len(steps):
+            return None
+        last = path[-1]
+        if not last.prefilled and last.id == self.state.last_turn:
+            return path
+        return path if last.reply == steps[-1].reply else None
+
+    def _path_before(self, attempt: list[Node] | None) -> list[Node]:
+        """The history's nodes. A message that we never sent gets one without a block, to stay so."""
+        if attempt and attempt[-1].reply is None:
+            return attempt[:-1]
+        steps = self.conversation.steps
+        path: list[Node] = []
+        found = earlier_turns(self.conversation, self._matcher, self.memory, len(steps) - 1)
+        for step, node in zip(steps, found, strict=False):
+            if node is None:
+                node = self._node(step, path)
+                node.reply = step.reply
+            path.append(node)
+        return path
+
+    def _node(self, step: Step, before: list[Node]) -> Node:
+        self.state.last_turn += 1
+        parent = before[-1].id if before else None
+        node = Node(
+            self.state.last_turn,
+            parent,
+            None,
+            step.digest,
+            None,
+            step.preceding,
+            None,
+            None,
+            step.form,
+            self._at,
+        )
+        self._new.append(node)
+        return node
+
+    def _spliced(self, path: list[Node]) -> bool:
+        """Whether following parents from the end of the path leaves it."""
+        expected = [node.id for node in reversed(path)]
+        new = {node.id for node in self._new}
+        known = next((index for index, number in enumerate(expected) if number not in new), len(expected))
+        if known == len(expected):
+            return False
+        chain = islice(self._tree.chain(path[-1 - known]), len(expected) - known)
+        return [node.id for node in chain] != expected[known:]
+
+    def _human_turn(self, path: list[Node], failed: Node | None) -> None:
+        state, node = self.state, path[-1]
+        began_earlier = self._began_earlier(path)
+        node.idle_since = state.totals.last_at
+        if self.recall is not None:
+            self.recall.resolve(self.tx, state, self._now)
+        if failed is None:
+            said = Said.of(USER, self.conversation.steps[-1].text, self.backend.keep_text)
+            messages.add(self.tx, state, said, self._at, turn=node.id)
+            node.reply_slot = messages.reserve_id(state)
+        else:
+            self._resume(node, failed)
+            node.reply_slot = failed.reply_slot
+            if (message := history.message_id(failed)) is not None:
+                messages.move_to_turn(self.tx, state, message, node.id)
+        out_of_date = self._out_of_date(path)
+        if node.form == CLOSED:
+            return
+        gap = self._gap(node)
+        lists = self._tell(self.stale, out_of_date)
+        if self.recall is not None:
+            window = self.window(path)
+            lists += self.recall.lines(self.tx, state, path, window.past if window else (), self._zone())
+        quiet = not lists and gap is not None and gap <= state.sitting_gap
+        session = _block.session_line(None if began_earlier else state.totals, self._now)
+        node.block = _block.block(
+            self._now, self._zone(), session, gap, lists, one_line=self.options.compact and quiet
+        )
+
+    def _tool_round(self, path: list[Node], attempt: Node | None) -> None:
+        state, node = self.state, path[-1]
+        node.idle_since = state.totals.last_at
+        self._resume(node, attempt if attempt and attempt.reply is None else None)
+        # The reply belongs to the human turn that began the loop.
+        slot = path[-2].reply_slot if len(path) > 1 else None
+        node.reply_slot = slot or (attempt and attempt.reply_slot) or messages.reserve_id(state)
+        out_of_date = self._out_of_date(path)
+        if node.form == CLOSED:
+            return
+        gap = self._gap(node)
+        pause = gap if gap is not None and gap > state.sitting_gap else None
+        news = ledger.untold(self.backend, self.tx, state, self.stale)
+        untold = [record for record in out_of_date if not record.told]
+        told_before = attempt.block if attempt else None
+        if news or untold or pause is not None:
+            # The model never saw what an earlier attempt told, so that is news still.
+            lists = self._tell(self.stale, out_of_date) if told_before else self._tell(news, untold)
+            node.block = _block.block(self._now, self._zone(), None, pause, lists)
+        else:
+            node.block = told_before
+
+    def _resume(self, node: Node, failed: Node | None) -> None:
+        """Note activity that is no new message. The model never saw a failed attempt, so it ends no gap."""
+        if failed is not None and failed.at == node.idle_since:
+            node.idle_since = failed.idle_since
+        messages.add_activity(self.tx, self.state, self._at)
+
+    def _gap(self, node: Node) -> int | None:
+        return None if node.idle_since is None else max(0, self._now - node.idle_since)
+
+    def _zone(self) -> str | None:
+        return self.state.zone if self.options.zone_known else None
+
+    def _out_of_date(self, path: list[Node]) -> list[SourceRecord]:
+        if self.tool_results is not None:
+            self.tool_results.mirror(self.tx, self.state, path)
+        stale = sources.stale(self.tx, self.state, self._now)
+        if self.tool_results is None and stale:  # Tool results are those of some other request.
+            sources.remove(self.tx, self.state, [record for record in stale if record.origin is not None])
+            return [record for record in stale if record.origin is None]
+        return stale
+
+    def _tell(self, stale: Sequence[FileRecord], out_of_date: Sequence[SourceRecord]) -> list[str]:
+        lines, named = ledger.describe(stale, self._now)
+        ledger.mark_told(self.backend, self.tx, self.state, named)
+        more, listed = describe(out_of_date, self._now)
+        sources.put(self.tx, self.state, [each._replace(told=True) for each in listed if not each.told])
+        return lines + more
+
+    def _began_earlier(self, path: list[Node]) -> bool:
+        """Whether the oldest answered human turn of the request is one that the store never saw."""
+        steps = self.conversation.steps
+        for position, (step, node) in enumerate(zip(steps[:-1], path, strict=False)):
+            if not step.human or steps[position + 1].index == step.index + 1:
+                continue
+            if node.request is not None:
+                return False
+            known = [(USER, Said.of(USER, step.text, False).digest)]
+            if (
+                step.reply_length >= DISTINCTIVE
+            ):  # The caller may have sent other words, with documents added.
+                known.append((ASSISTANT, step.reply))
+            return not any(
+                digest and messages.said_before(self.tx, self.state, role, digest, node.at, node.id)
+                for role, digest in known
+            )
+        return False

@@ -1,0 +1,193 @@
+"""Following whatever a chat function returns until its reply is known."""
+
+import inspect
+import threading
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from types import CoroutineType
+from typing import Any
+
+from since._threads import off_loop
+from since._turns import streams
+from since._turns.formats import is_raw_response
+from since._turns.formats.base import Reply, has
+from since._turns.replies import Collector, Listener, Readers
+from since._turns.turns import Prepared
+
+
+class Watcher:
+    """Watches one call's result. What it returns is what the function returned.
+
+    Without `prepared` there is no turn to finish, and only the scope is kept.
+    """
+
+    def __init__(self, prepared: Prepared | None, readers: Readers, scope: streams.Scope) -> None:
+        self._prepared = prepared
+        self._readers = readers
+        self._scope = scope
+
+    def watch(self, result: Any) -> Any:
+        result, save = self._follow(result)
+        if save is not None:
+            save()
+        return result
+
+    async def awatch(self, result: Any) -> Any:
+        result, save = self._follow(result)
+        if save is not None:
+            await off_loop(save)
+        return result
+
+    async def awaited(self, pending: Awaitable[Any]) -> Any:
+        with self._scope():
+            result = await pending
+        return await self.awatch(result)
+
+    def listener(self) -> Listener:
+        return Listener() if self._prepared is None else Collector(self._prepared, self._readers)
+
+    def _follow(self, result: Any) -> tuple[Any, Callable[[], None] | None]:
+        """The result to hand on, and the blocking work that stores its reply if that is known by now."""
+        # `isinstance` would ask the result for its `__class__`, which a proxy computes and a mock fakes.
+        kind = type(result)
+        if kind is CoroutineType:
+            return self.awaited(result), None
+        if streams.is_generator(result):
+            return streams.tap_generator(result, self.listener(), self._scope), None
+        if self._prepared is None:
+            return result, None
+        if issubclass(kind, str):
+            return result, partial(self._save, result)
+        with suppress(Exception):  # A stranger's object may raise from any attribute.
+            if streams.is_sdk_stream(result):
+                streams.tap_sdk_stream(result, self.listener())
+                return result, None
+            if self._follow_manager(result):
+                return result, None
+            if is_raw_response(result):
+                return result, self._follow_raw(result)
+            # gRPC's streams are futures too.
+            if hasattr(kind, "add_done_callback") and not streams.looks_like_stream(result):
+                result.add_done_callback(_Promised(result, self._prepared, self._settled).done)
+                return result, None
+            # `completion_stream` marks LiteLLM's wrapper, whose chunks the built-in readers know.
+            wanted = self._readers.extract_chunk is not None or has(result, "completion_stream")
+            if wanted and streams.is_iterable_stream(result):
+                return streams.tap_foreign_stream(result, self.listener()), None
+        return result, partial(self._save, result)
+
+    def _save(self, result: Any) -> None:
+        reply = self._readers.reply(result)
+        self._finish(reply or Reply(None))
+        if reply is None:
+            streaming = streams.looks_like_stream(result)
+            self._readers.warn_unread(type(result), "extract_chunk" if streaming else "extract_reply")
+
+    def _finish(self, reply: Reply) -> None:
+        if self._prepared is not None:
+            self._prepared.finish(reply)
+
+    def _settled(self, future: Any) -> Callable[[], None] | None:
+        """`_follow` for a future that is done. Its result can be watched in place, but not replaced."""
+        with self._scope():  # Leaving it hands back what the work added to its list.
+            if future.cancelled() or future.exception() is not None:
+                return None
+        result = future.result()
+        if type(result) is not CoroutineType:
+            followed, save = self._follow(result)
+            if followed is result:
+                return save
+        return partial(self._save, result)
+
+    def _follow_manager(self, manager: Any) -> bool:
+        """`.stream()` and `with_streaming_response` keep the request in a private attribute until entered."""
+        if not hasattr(type(manager), "__enter__") and not hasattr(type(manager), "__aenter__"):
+            return False
+        for name, request in getattr(manager, "__dict__", {}).items():
+            if name.endswith(("_api_request", "_request_func")):
+                if inspect.isawaitable(request):
+                    setattr(manager, name, self.awaited(request))
+                    return True
+                if callable(request):
+                    setattr(manager, name, partial(self._called, request))
+                    return True
+        return False
+
+    def _called(self, request: Callable[[], Any]) -> Any:
+        return self.watch(request())
+
+    def _follow_raw(self, raw: Any) -> Callable[[], None] | None:
+        """A raw response is read from its body where that has arrived, and else when the caller parses it."""
+        response = raw.http_response
+        is_json = "json" in response.headers.get("content-type", "")
+        if response.is_closed and is_json:
+            return partial(self._save, raw)
+        parse = raw.parse
+        followed = False
+        closes = 0
+
+        def first_time() -> bool:
+            nonlocal followed
+            was_followed, followed = followed, True
+            return not was_followed
+
+        async def aparse(**options: Any) -> Any:
+            return await (self.awaited(parse(**options)) if first_time() else parse(**options))
+
+        def closed() -> None:
+            nonlocal closes
+            closes += 1
+            # Reading a body closes the response before the body is kept. Leaving the `with` closes it again.
+            reading = is_json and closes == 1 and response.is_stream_consumed
+            if not reading and first_time():  # Of bytes that the caller streamed, only the time is known.
+                self._finish((self._readers.reply(raw) if is_json else None) or Reply(None))
+
+        if inspect.iscoroutinefunction(parse):
+            raw.parse = aparse
+        else:
+            raw.parse = lambda **options: self.watch(parse(**options)) if first_time() else parse(**options)
+        streams.after_close(response, closed, lambda: off_loop(closed))
+        return None
+
+
+class _Promised:
+    """The reply in a future. Whoever waits for it may begin the next turn before our callback is through."""
+
+    def __init__(
+        self, future: Any, prepared: Prepared, settle: Callable[[Any], Callable[[], None] | None]
+    ) -> None:
+        self._future = future
+        self._settle = settle
+        self._settled = False
+        self._save: Callable[[], None] | None = None
+        self._settling, self._saving = (
+            threading.RLock(),
+            threading.RLock(),
+        )  # A loop waits only for the first.
+        self._open = prepared.handle.backend.turns.open_replies(prepared.handle.name)
+        self._open.add(self)
+
+    def done(self, future: Any) -> None:
+        if hasattr(future, "get_loop"):
+            self._settle_once()
+            with suppress(RuntimeError):  # The loop is shutting down.
+                future.get_loop().run_in_executor(None, self.save_so_far)
+                return
+        self.save_so_far()
+
+    def save_so_far(self) -> None:
+        if not self._future.done():
+            return
+        self._settle_once()
+        with self._saving:
+            save, self._save = self._save, None
+            if save is not None:
+                save()
+        self._open.discard(self)
+
+    def _settle_once(self) -> None:
+        with self._settling:
+            if not self._settled:
+                self._settled = True
+                self._save = self._settle(self._future)
