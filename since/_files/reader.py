@@ -42,6 +42,10 @@ class Reader:
         """Changes that this scan is the first to see are put down to `cause`."""
         return ledger.scan(self._handle, self.name, cause)
 
+    def compare(self, records: Iterable[FileRecord]) -> list[FileRecord]:
+        """The stale ones among these, which are drawn one by one, so that a caller can show progress."""
+        return ledger.compare(self._handle, self._load()[0].key, records)
+
     def check(self, path: AnyPath) -> list[FileRecord]:
         """A file's records where they are stale.
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from since.cli import main, progress
+from since.cli import _output, main
 from since.guard import FileTools
 from tests.cli.process import COMMAND, since
 
@@ -114,7 +114,7 @@ def test_no_accident_looks_like_a_verdict(run, monkeypatch, raised, status, said
     def fail(*_):
         raise raised
 
-    monkeypatch.setattr("since.cli.actions.stale.show", fail)
+    monkeypatch.setattr("since.cli._options.existing_session", fail)
     result = run("stale")
     assert result.exit_code == status
     assert said in result.stderr
@@ -162,7 +162,7 @@ def test_a_bar_is_shown_only_for_long_work_on_a_terminal(monkeypatch, terminal, 
 
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stderr", stderr := Stderr())
-    monkeypatch.setattr(progress, "_PATIENCE_SECONDS", patience)
-    with progress.bar("Reading", 3) as advance:
-        assert list(progress.counting("abc", advance)) == ["a", "b", "c"]
+    monkeypatch.setattr(_output, "_PATIENCE_SECONDS", patience)
+    with _output.bar("Reading", 3) as advance:
+        assert list(_output.counting("abc", advance)) == ["a", "b", "c"]
     assert "3/3" in stderr.getvalue() if shown else stderr.getvalue() == ""

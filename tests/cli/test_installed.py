@@ -55,7 +55,16 @@ def test_help_imports_nothing_heavy(arguments):
     done = since(*arguments, PYTHONPROFILEIMPORTTIME="1")
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "click" in imported
-    assert not imported & {"sqlalchemy", "mcp", "rich", "pendulum", "openai", "anthropic"}
+    assert not imported & {
+        "sqlalchemy",
+        "mcp",
+        "rich",
+        "pendulum",
+        "openai",
+        "anthropic",
+        "since._store",
+        "sqlite3",
+    }
     assert (version("since-sdk") if "--version" in arguments else "Usage: since") in done.stdout
 
 

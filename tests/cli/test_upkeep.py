@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import sqlite3
+import time
 from contextlib import closing
 from datetime import timedelta
 from importlib import metadata
@@ -12,8 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from since.cli import durations
-from since.cli.actions import doctor, granularity, removal
+from since.cli import _doctor, _sessions
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def test_an_unclear_request_deletes_nothing(run, left, arguments):
     ("typed", "hours"), [("90m", 1.5), ("1.5d", 36), ("2 weeks", 336), ("1d 2hours", 26)]
 )
 def test_durations(typed, hours):
-    assert durations.parse(typed) == timedelta(hours=hours)
+    assert _sessions._duration(typed) == timedelta(hours=hours)
 
 
 def test_nothing_to_prune_needs_no_confirmation(run, left):
@@ -78,15 +78,15 @@ def test_nothing_to_prune_needs_no_confirmation(run, left):
 
 
 def test_what_happens_while_the_question_is_open_is_spared(run, left, shared, monkeypatch):
-    monkeypatch.setattr(removal, "_confirm", lambda *_: shared.session("test/a").record("user", "back"))
+    monkeypatch.setattr(_sessions, "_confirm", lambda *_: shared.session("test/a").record("user", "back"))
     assert run("prune", "--older-than", "36h").stderr == "Deleted 1 session.\n"
-    monkeypatch.setattr(removal, "_confirm", lambda *_: shared.session("test/c").record("user", "new"))
+    monkeypatch.setattr(_sessions, "_confirm", lambda *_: shared.session("test/c").record("user", "new"))
     run("delete", "--prefix", "test/")
     assert left() == ["alice", "test/c"]
 
 
 def test_every_batch_is_deleted(run, left, monkeypatch):
-    monkeypatch.setattr(removal, "_BATCH", 2)
+    monkeypatch.setattr(_sessions, "_BATCH", 2)
     assert run("prune", "--older-than", "1h", "-y").stderr == "Deleted 3 sessions.\n"
     assert left() == []
 
@@ -103,7 +103,7 @@ def test_doctor_reports_this_installation(run, left, folder, monkeypatch):
 
 
 def test_doctor_says_how_to_get_a_missing_extra(run, monkeypatch):
-    monkeypatch.setitem(doctor._EXTRAS, "mcp", ("not-an-installed-package",))
+    monkeypatch.setitem(_doctor._EXTRAS, "mcp", ("not-an-installed-package",))
     result = run("doctor")
     assert result.exit_code == 0
     assert "pip install 'since-sdk[mcp]'" in result.stdout
@@ -126,8 +126,9 @@ def test_doctor_measures_a_coarse_file_system(run, monkeypatch, tick, measured, 
     def fstat(_):
         return SimpleNamespace(st_mtime_ns=next(hundredths) // (100 * tick) * tick * 10**9)
 
-    monkeypatch.setattr(granularity, "time", SimpleNamespace(monotonic=lambda: next(hundredths) / 100))
-    monkeypatch.setattr(granularity, "os", SimpleNamespace(fstat=fstat))
+    clock = SimpleNamespace(monotonic=lambda: next(hundredths) / 100, time_ns=time.time_ns)
+    monkeypatch.setattr(_doctor, "time", clock)
+    monkeypatch.setattr(_doctor, "os", SimpleNamespace(fstat=fstat, curdir=os.curdir))
     result = run("doctor", "--json")
     assert (json.loads(result.stdout)["timestamp_granularity_ns"], result.exit_code) == (measured, status)
 
@@ -136,7 +137,7 @@ def test_doctor_in_a_folder_that_cannot_be_written(run, monkeypatch):
     def refuse(**_):
         raise OSError(errno.EROFS, os.strerror(errno.EROFS))
 
-    monkeypatch.setattr(granularity, "TemporaryFile", refuse)
+    monkeypatch.setattr(_doctor, "TemporaryFile", refuse)
     result = run("doctor")
     assert result.exit_code == 0
     assert "not measured" in result.stdout

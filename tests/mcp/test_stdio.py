@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from since.cli.mcp_config import mcp
+from since.cli._mcp import mcp
 from tests.mcp.agents import MODULE, connected, process
 
 SCRIPTS = Path(sys.executable).parent

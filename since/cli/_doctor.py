@@ -1,20 +1,15 @@
 """`since doctor`."""
 
 import os
-import platform
 import time
-from importlib import metadata
+from tempfile import TemporaryFile
 from typing import NamedTuple
 
+import click
+
 from since import SinceError, _block, _time
-from since._db import overview, schema
-from since._db.targets import parse_target
-from since._files import fingerprints
-from since.cli import output, stores
-from since.cli.actions import granularity
-from since.cli.failures import report
-from since.cli.screen import Screen
-from since.cli.text import field
+from since.cli import _options, _output
+from since.cli._output import FAILED, Screen, field, report
 
 _EXTRAS = {
     "anthropic": ("anthropic",),
@@ -24,6 +19,9 @@ _EXTRAS = {
     "postgres": ("psycopg",),
 }
 _UNITS = ((10**9, "s"), (10**6, "ms"), (10**3, "us"), (1, "ns"))
+_ENOUGH_STEPS = 20
+_ENOUGH_SECONDS = 0.1
+_LONGEST_WAIT_SECONDS = 3
 
 
 class _Finding(NamedTuple):
@@ -34,13 +32,19 @@ class _Finding(NamedTuple):
     problem: str | None = None
 
 
-def show(db: str | None, as_json: bool) -> bool:
-    """False where there is a problem. One failed check does not stop the others."""
+@click.command(epilog=_options.examples("since doctor", "since doctor --db app.db --json"))
+@_options.db
+@_options.as_json
+def doctor(db: str | None, as_json: bool) -> None:
+    """Check the store, the zone, the extras and this file system.
+
+    The exit status is 2 if there is a problem.
+    """
     findings = [_release(), _store(db), _zone(), _extras(), _file_times()]
     problems = [finding.problem for finding in findings if finding.problem]
     if as_json:
         facts = {name: fact for finding in findings for name, fact in finding.facts.items()}
-        output.document({**facts, "problems": problems})
+        _output.document({**facts, "problems": problems})
     else:
         screen = Screen()
         for finding in findings:
@@ -48,30 +52,34 @@ def show(db: str | None, as_json: bool) -> bool:
                 screen.line((f"{name:<17}", "bold red" if finding.problem else "bold"), field(text))
     for problem in problems:
         report(problem)
-    return not problems
+    if problems:
+        raise SystemExit(FAILED)
 
 
 def _release() -> _Finding:
+    import platform
+
     version, python = _installed("since-sdk"), platform.python_version()
     return _Finding({"since": f"{version}, on Python {python}"}, {"version": version, "python": python})
 
 
 def _store(db: str | None) -> _Finding:
+    from since.cli._door import FORMAT, format_at, label_at, session_count
+
     label = found = count = problem = None
     try:
-        target = parse_target(db)
-        label = target.label
-        found = overview.format_of(target)
-        with stores.existing_or_unused(db) as store, store._backend.database.read() as tx:
-            count = overview.session_count(tx)
+        label = label_at(db)
+        found = format_at(db)
+        with _options.existing_store(db, unused_is_empty=True) as store:
+            count = session_count(store)
         state = "not created yet" if found is None else _block.counted(count, "session")
     except SinceError as error:
         state, problem = "cannot be used", str(error)
     rows = {
         "Store": f"{label or 'unknown'} ({state})",
-        "Format": f"{found or 'none read'} (this release writes {schema.FORMAT})",
+        "Format": f"{found or 'none read'} (this release writes {FORMAT})",
     }
-    facts = {"location": label, "format": found, "supported_format": schema.FORMAT, "session_count": count}
+    facts = {"location": label, "format": found, "supported_format": FORMAT, "session_count": count}
     return _Finding(rows, {"store": facts}, problem)
 
 
@@ -93,13 +101,15 @@ def _extras() -> _Finding:
 
 
 def _file_times() -> _Finding:
+    from since._files import fingerprints
+
     step = problem = None
     try:
-        step = granularity.measure(os.curdir)
+        step = _granularity(os.curdir)
     except OSError as error:
         text = f"not measured, as this folder cannot be written ({error.strerror})"
     else:
-        text = f"stood still for {granularity.LONGEST_WAIT_SECONDS} s" if step is None else _step_text(step)
+        text = f"stood still for {_LONGEST_WAIT_SECONDS} s" if step is None else _step_text(step)
         if step is None or step > fingerprints.DOUBT_NS:
             problem = (
                 "File times here are coarser than 2 s, so an edit that keeps a file's size can be missed. "
@@ -114,7 +124,27 @@ def _step_text(step: int) -> str:
 
 
 def _installed(package: str) -> str | None:
+    from importlib import metadata
+
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
         return None
+
+
+def _granularity(folder: str) -> int | None:
+    """The smallest step, in nanoseconds, that writes move a file's time by. None if it never moved."""
+    steps: list[int] = []
+    started = time.monotonic()
+    with TemporaryFile(dir=folder, prefix=".since-", buffering=0) as file:
+        before = os.fstat(file.fileno()).st_mtime_ns
+        while len(steps) < _ENOUGH_STEPS:
+            if time.monotonic() - started > (_ENOUGH_SECONDS if steps else _LONGEST_WAIT_SECONDS):
+                break
+            file.seek(0)
+            file.write(b".")
+            after = os.fstat(file.fileno()).st_mtime_ns
+            if after > before:
+                steps.append(after - before)
+            before = after
+    return min(steps, default=None)

@@ -5,12 +5,12 @@ from contextlib import ExitStack, contextmanager
 
 import click
 
-from since.cli import options
+from since.cli import _options, _output
 
 
-@click.command(epilog=options.examples("since export backup.jsonl", "since export --session alice | gzip"))
+@click.command(epilog=_options.examples("since export backup.jsonl", "since export --session alice | gzip"))
 @click.argument("file", default="-", shell_complete=click.Path().shell_complete)
-@options.db
+@_options.db
 @click.option("--session", "session_ids", metavar="ID", multiple=True, help="Only this one. May be repeated.")
 def export(file: str, db: str | None, session_ids: tuple[str, ...]) -> None:
     """Write sessions as JSON Lines, blocks included.
@@ -18,19 +18,18 @@ def export(file: str, db: str | None, session_ids: tuple[str, ...]) -> None:
     FILE is made readable by you alone. Without it, the lines go to standard output.
     """
     from since._transfer.exporting import export_to
-    from since.cli import stores
 
-    with stores.existing(db) as store:
+    with _options.existing_store(db) as store:
         done = export_to(store._backend, file, session_ids)
     click.echo(f"Exported {_many(done.messages, 'message')} in {_many(done.sessions, 'session')}.", err=True)
 
 
 @click.command(
     "import",
-    epilog=options.examples("since import backup.jsonl", "since import chats.csv --timezone Europe/Paris"),
+    epilog=_options.examples("since import backup.jsonl", "since import chats.csv --timezone Europe/Paris"),
 )
 @click.argument("file", shell_complete=click.Path().shell_complete)
-@options.db
+@_options.db
 @click.option("--session", "session_id", metavar="ID", help="The id to give a file's only conversation.")
 @click.option("--timezone", metavar="ZONE", help="The zone of a log's times that have none.")
 @click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read a date like 01/02/2025.")
@@ -71,8 +70,6 @@ def _many(count: int, noun: str) -> str:
 @contextmanager
 def _progress() -> Iterator[Callable[[str, int, int | None], None]]:
     """One bar after another, in per cent. A pipe has no size, so its check shows none."""
-    from since.cli.progress import bar
-
     with ExitStack() as stack:
         current: tuple[str, Callable[[int], None]] | None = None
         shown = 0
@@ -83,7 +80,7 @@ def _progress() -> Iterator[Callable[[str, int, int | None], None]]:
                 return
             if current is None or current[0] != step:
                 stack.close()
-                current, shown = (step, stack.enter_context(bar(step, 100))), 0
+                current, shown = (step, stack.enter_context(_output.bar(step, 100))), 0
             percent = 100 * done // total
             current[1](percent - shown)
             shown = percent

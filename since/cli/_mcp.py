@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import click
 
-from since.cli import options
-from since.cli.failures import report
+from since.cli import _options
+from since.cli._output import report
 
 
 class _Client(NamedTuple):
@@ -27,12 +27,12 @@ _CLIENTS = {
 }
 
 
-@click.group(epilog=options.examples("since mcp config cursor"))
+@click.group(epilog=_options.examples("since mcp config cursor"))
 def mcp() -> None:
     """Connect a coding agent to the MCP server."""
 
 
-@mcp.command(epilog=options.examples("since mcp config claude-code", "since mcp config vscode --file-tools"))
+@mcp.command(epilog=_options.examples("since mcp config claude-code", "since mcp config vscode --file-tools"))
 @click.argument("client", type=click.Choice(list(_CLIENTS), case_sensitive=False))
 @click.option("--db", metavar="PATH", envvar="SINCE_DB", help="The server's store.  [default: $SINCE_DB]")
 @click.option("--session", metavar="ID", help="A session that outlives the server.")
@@ -51,8 +51,10 @@ def config(client: str, db: str | None, session: str | None, file_tools: bool) -
     entry: dict[str, Any] = {"type": "stdio"} if chosen.typed else {}
     entry |= {"command": sys.executable, "args": arguments}
     if db is not None:
+        from since.cli._door import absolute_target
+
         # In the environment, a password stays out of the list of processes.
-        entry["env"] = {"SINCE_DB": _from_anywhere(db)}
+        entry["env"] = {"SINCE_DB": absolute_target(db)}
         if db.startswith("postgres") and "://" in db and ("@" in db or "password" in db):
             report("This holds the store's credentials. Keep it out of version control.", "Warning")
     click.echo(json.dumps({chosen.section: {"since": entry}}, indent=2))
@@ -63,18 +65,8 @@ def config(client: str, db: str | None, session: str | None, file_tools: bool) -
 
 def _checked_session(session: str) -> str:
     """Refuse now what the server would refuse later, in a client's log that few people read."""
-    from since._backend import session_name
+    from since import Store
     from since._mcp.leases import refuse_own_name
 
     refuse_own_name(session)
-    return session_name(session)
-
-
-def _from_anywhere(db: str) -> str:
-    """The same store, whichever folder the client starts the server in."""
-    from since._db.targets import parse_target
-
-    target = parse_target(db)
-    if target.path is None:
-        return db
-    return str(target.url) if "://" in db else target.path
+    return Store(":memory:").session(session).id

@@ -1,18 +1,24 @@
-"""The demo's story, played through the real decorator."""
+"""`since demo`: a story, played through the real decorator."""
 
 from contextlib import chdir
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from since import Store, UsageError, since_time
-from since.cli.screen import Screen
+import click
+
+import since
+from since import UsageError
+from since.cli import _options
+from since.cli._output import Screen
 
 _FILE = Path("config.json")
 _MARGIN = " " * 7
 
 
-def run() -> None:
+@click.command(epilog=_options.examples("since demo"))
+def demo() -> None:
+    """See what a model is sent. Needs no key and no network."""
     screen = Screen()
     screen.line(("since", "bold"), " tells a model what changed while it wasn't looking.\n")
     screen.note("The clock is simulated and the replies are scripted. The decorator, the store")
@@ -63,10 +69,10 @@ class _Stage:
         self._now = datetime(2026, 6, 30, 12, 4, tzinfo=UTC)
         self._history: list[dict[str, str]] = []
         self._request: list[dict[str, str]] = []
-        self.store = Store(Path("demo.db").resolve(), clock=lambda: self._now)
-        self._chat = since_time(store=self.store, session_id="demo", timezone="Asia/Kolkata", strict=True)(
-            self._model
-        )
+        self.store = since.Store(Path("demo.db").resolve(), clock=lambda: self._now)
+        self._chat = since.since_time(
+            store=self.store, session_id="demo", timezone="Asia/Kolkata", strict=True
+        )(self._model)
 
     def sitting(self, title: str) -> None:
         self._screen.line()

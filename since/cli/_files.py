@@ -1,0 +1,173 @@
+"""`since stamp`, `stale` and `forget`."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+
+import click
+
+import since
+from since import NotTracked, SinceError, _block
+from since._block import counted
+from since._staleness import ABSENT, UNREADABLE, FileRecord
+from since.cli import _options, _output
+from since.cli._output import STALE, Screen, report
+
+_PATH = click.Path(readable=False)
+_CAVEATS = {
+    ABSENT: "does not exist. It is stamped as absent, and goes stale once it is created.",
+    UNREADABLE: "cannot be read, so it counts as stale. Check its permissions, then stamp it again.",
+}
+
+
+@click.command(
+    epilog=_options.examples(
+        "since stamp config.json src/*.py",
+        "git ls-files -z docs | xargs -0 since stamp --session docs",
+    )
+)
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=_PATH)
+@click.option(
+    "--max-files",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="How many files the session may track. Kept with it.  [at first: 1000]",
+)
+@_options.session
+@_options.db
+@_options.as_json
+def stamp(
+    paths: tuple[str, ...], max_files: int | None, session_id: str, db: str | None, as_json: bool
+) -> None:
+    """Record that files were read, as they are now.
+
+    A directory is stamped by its list of names, and a missing path as absent. The store and
+    the session are created if need be.
+    """
+    from since._files import ledger
+    from since._files.reader import MODEL
+    from since._session import reader_of, status_of
+
+    with since.Store(db) as store:
+        session = store.session(session_id)
+        state, known = status_of(session), reader_of(session, None).records()
+        with _output.bar("Reading", len(paths)) as advance:
+            observations = [ledger.observe(path) for path in _output.counting(paths, advance)]
+        files = {observation.real_path: observation for observation in observations}
+        # The ledger would drop the oldest files silently, and `since stale` would then pass over them.
+        needed = len({record.key for record in known} | {(MODEL, path) for path in files})
+        allowed = max_files or state.max_files
+        if needed > allowed:
+            raise SinceError(
+                f"Session {session_id!r} may track {counted(allowed, 'file')}, and this would make {needed}, "
+                "so nothing was stamped. Raise --max-files, or make room with `since forget`."
+            )
+        reader_of(store.session(session_id, max_files=max_files)).stamp(observations)
+    for observation in files.values():
+        if observation.seen in _CAVEATS:
+            report(f"{observation.path!r} {_CAVEATS[observation.seen]}", "Warning")
+    if as_json:
+        _output.document(
+            {"session": session_id, "stamped": [observation.path for observation in files.values()]}
+        )
+    else:
+        which = "session" if state.key else "new session"
+        _output.remark(f"Stamped {counted(len(files), 'path')} in {which} {session_id!r}.")
+
+
+@click.command(
+    epilog=_options.examples(
+        "since stale", "since stale --session docs || exit", "since stale --json | jq -r '.files[].path'"
+    )
+)
+@_options.session
+@_options.db
+@_options.as_json
+def stale(session_id: str, db: str | None, as_json: bool) -> None:
+    """List the files and sources that changed since they were read.
+
+    The exit status is 0 if none did, 1 if any did, and 2 for an error, such as a store or a
+    session that does not exist. A file stays listed until it is stamped again.
+    """
+    from since._files import ledger
+    from since._session import now_of, reader_of
+
+    with _options.existing_session(db, session_id) as session:
+        everyone = reader_of(session, None)
+        known = everyone.records()
+        oldest: dict[str, FileRecord] = {}  # As in a block, where several readers saw a file.
+        with _output.bar("Checking", len(known)) as advance:
+            for record in everyone.compare(_output.counting(known, advance)):
+                oldest.setdefault(record.real_path, record)
+        files, sources = list(map(ledger.drift_of, oldest.values())), session.sources.stale()
+        now = now_of(session)
+    count = len({record.real_path for record in known})
+    if as_json:
+        _output.document(
+            {
+                "session": session.id,
+                "file_count": count,
+                "files": [{**asdict(drift), "path": str(drift.path)} for drift in files],
+                "sources": [asdict(source) for source in sources],
+            }
+        )
+    elif files or sources:
+        base = None
+        with suppress(OSError):  # The working directory may have been deleted.
+            base = os.getcwd()
+        _list(_block.FILES_LABEL, [_block.drift_text(drift, now, base) for drift in files])
+        _list(_block.SOURCES_LABEL, [_block.source_text(source, now) for source in sources])
+    else:
+        _output.remark(f"Nothing is stale. Session {session.id!r} tracks {counted(count, 'file')}.")
+    if files or sources:
+        raise SystemExit(STALE)
+
+
+def _list(label: str, items: Sequence[str]) -> None:
+    if items:
+        Screen().line((label, "bold yellow"), *(f"\n- {item}" for item in items))
+
+
+@click.command(epilog=_options.examples("since forget old.py", "since forget --all --session docs"))
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=_PATH)
+@click.option("--all", "everything", is_flag=True, help="Every file that the session tracks.")
+@_options.session
+@_options.db
+@_options.as_json
+def forget(paths: tuple[str, ...], everything: bool, session_id: str, db: str | None, as_json: bool) -> None:
+    """Stop tracking files. The files themselves are not touched."""
+    if bool(paths) == everything:
+        raise click.UsageError("Give either paths or --all.")
+    from since._session import reader_of
+
+    with _options.existing_session(db, session_id) as session:
+        everyone = reader_of(session, None)
+        known = everyone.records()
+        chosen = known if everything else _named(known, paths, session.id)
+        keys = {record.key for record in chosen}
+        everyone.forget(lambda record: record.key in keys)
+    forgotten = list({record.real_path: record.paths[0] for record in chosen}.values())
+    if as_json:
+        _output.document({"session": session.id, "forgotten": forgotten})
+    else:
+        _output.remark(f"Forgot {counted(len(forgotten), 'path')} in session {session.id!r}.")
+
+
+def _named(known: Sequence[FileRecord], paths: Sequence[str], session_id: str) -> list[FileRecord]:
+    from since._files import fingerprints
+
+    by_path: dict[str, list[FileRecord]] = {}
+    for record in known:
+        for path in {record.real_path, *record.paths}:
+            by_path.setdefault(path, []).append(record)
+    chosen = []
+    for path in paths:
+        found = [record for name in fingerprints.locate(path) for record in by_path.get(name, ())]
+        if not found:
+            raise NotTracked(
+                f"{path!r} is not tracked in session {session_id!r}, so nothing was forgotten. "
+                "Check the path and --session."
+            )
+        chosen += found
+    return chosen

@@ -1,0 +1,208 @@
+"""The commands that show what happened in a session: `timeline`, `block`, `recall` and `events`."""
+
+from dataclasses import asdict
+from datetime import datetime, timedelta
+from textwrap import indent
+from typing import TYPE_CHECKING, NamedTuple
+
+import click
+
+from since import UsageError, _block, _time
+from since._block import counted
+from since._time import Timeline, instant
+from since.cli import _options, _output
+from since.cli._output import Screen, field, safe
+
+if TYPE_CHECKING:
+    from since import Session
+
+
+@click.command(epilog=_options.examples("since block", "since block --db app.db --session alice"))
+@_options.session
+@_options.db
+@_options.as_json
+def block(session_id: str, db: str | None, as_json: bool) -> None:
+    """Print the block that a message sent now would carry.
+
+    Nothing is recorded.
+    """
+    with _options.existing_session(db, session_id) as session:
+        text = session.block()
+    if as_json:
+        _output.document({"session": session.id, "block": text})
+    else:
+        Screen().line(text)
+
+
+@click.command(
+    epilog=_options.examples('since recall "last Friday"', "since recall yesterday --session alice")
+)
+@click.argument("words", metavar="WHEN", nargs=-1, required=True)
+@_options.session
+@_options.db
+@_options.as_json
+def recall(words: tuple[str, ...], session_id: str, db: str | None, as_json: bool) -> None:
+    """Print what was said at a time, such as "last Friday".
+
+    WHEN is English, and is read in the session's time zone.
+    """
+    from since._recall import mentions
+
+    when = " ".join(words)
+    # `Session.recall` gives [] here too, which would read as "nothing was said".
+    if not mentions(when):
+        raise UsageError(f"{when!r} names no past time. Try 'yesterday', 'last Friday' or '3 days ago'.")
+    with _options.existing_session(db, session_id) as session:
+        messages, clock = session.recall(when), _WallClock(session)
+    if as_json:
+        _output.document([asdict(message) for message in messages])
+        return
+    if not messages:
+        _output.remark(f"Session {session.id!r} has no messages from {when!r} ({clock.zone_text}).")
+    screen = Screen()
+    for message in messages:
+        colour = "cyan" if message.role == "user" else "green"
+        screen.line((f"{clock.text(message.at)}  ", "dim"), (message.role, f"bold {colour}"))
+        # Indented, so that no line of a message can pass for another's heading.
+        screen.line(indent(safe("(no text stored)" if message.text is None else message.text), "  "))
+
+
+@click.command(epilog=_options.examples("since events --session agent", "since events --limit 20 --json"))
+@_options.limit
+@_options.session
+@_options.db
+@_options.as_json
+def events(limit: int | None, session_id: str, db: str | None, as_json: bool) -> None:
+    """List what the guarded file tools did and refused."""
+    from since.guard import telemetry
+
+    with _options.existing_session(db, session_id) as session:
+        events, clock = telemetry.recent(session, limit), _WallClock(session)
+    status, histogram = telemetry.status(events), telemetry.histogram(events)
+    if as_json:
+        described = [event.as_dict() for event in events]
+        _output.document(
+            {"session": session.id, "status": status, "histogram": histogram, "events": described}
+        )
+    elif events:
+        _output.table(
+            ("TIME", "LEVEL", "TOOL", "ACTION", "PATH"),
+            [(clock.text(e.at), e.level, e.tool, e.action or "called", e.path or "-") for e in events],
+        )
+        counts = ", ".join(f"{count} {action}" for action, count in histogram.items())
+        _output.remark(f"{status} ({counts})" if counts else status)
+    else:
+        _output.remark(f"No file tool has run in session {session.id!r}.")
+
+
+@click.command(epilog=_options.examples("since timeline", "since timeline --db app.db --session alice"))
+@_options.session
+@_options.db
+@_options.as_json
+def timeline(session_id: str, db: str | None, as_json: bool) -> None:
+    """Draw a session's sittings and the gaps between them."""
+    with _options.existing_session(db, session_id) as session:
+        timeline, clock = session.timeline(), _WallClock(session)
+    if as_json:
+        _output.document({"session": session.id, "timezone": clock.zone, **_described(timeline)})
+    elif timeline.sittings:
+        _Drawing(timeline, clock).draw(session.id)
+    else:
+        _output.remark(f"Session {session.id!r} has no messages yet.")
+
+
+def _described(timeline: Timeline) -> dict[str, object]:
+    return {
+        "total_seconds": timeline.total.total_seconds(),
+        "active_seconds": timeline.active.total_seconds(),
+        "gap_seconds": None if timeline.gap is None else timeline.gap.total_seconds(),
+        "message_count": timeline.message_count,
+        "sittings": [asdict(sitting) for sitting in timeline.sittings],
+    }
+
+
+class _WallClock:
+    """Times as the session's person saw them."""
+
+    def __init__(self, session: "Session") -> None:
+        from since._session import status_of
+
+        zone = status_of(session).zone
+        self.zone = zone if _time.known_here(zone) else "UTC"
+        self.zone_text = "local time" if self.zone == _time.MACHINE else self.zone
+
+    def text(self, at: datetime) -> str:
+        return _block.clock_text(instant(at, "at"), self.zone)
+
+
+def _length_text(length: timedelta) -> str:
+    return _block.duration_text(length // timedelta.resolution)
+
+
+_WIDEST_BAR = 24
+
+
+class _Glyphs(NamedTuple):
+    active: str
+    idle: str
+    bar: str
+    sitting: str
+    gap: str
+    now: str
+
+
+_UNICODE = _Glyphs("█", "·", "■", "●", "│", "○")
+_ASCII = _Glyphs("#", ".", "=", "*", "|", "o")
+
+
+class _Drawing:
+    """The whole span to scale on one line, then a row for each sitting and each gap."""
+
+    def __init__(self, timeline: Timeline, clock: _WallClock) -> None:
+        self._timeline = timeline
+        self._clock = clock
+        self._screen = Screen()
+        self._glyphs = _ASCII if self._screen.ascii_only else _UNICODE
+        self._start = timeline.sittings[0].start
+        self._now = self._start + timeline.total
+
+    def draw(self, name: str) -> None:
+        timeline = self._timeline
+        self._screen.line((field(name), "bold"), f" ({self._clock.zone_text})")
+        self._screen.line(
+            f"{_length_text(timeline.total)} total, {_length_text(timeline.active)} active across "
+            f"{counted(len(timeline.sittings), 'sitting')}, {counted(timeline.message_count, 'message')}\n"
+        )
+        self._strip()
+        self._rows()
+
+    def _strip(self) -> None:
+        width = self._screen.width
+        total = self._timeline.total or timedelta.resolution
+
+        def column(at: datetime) -> int:
+            return min(int((at - self._start) / total * width), width - 1)
+
+        active = {c for s in self._timeline.sittings for c in range(column(s.start), column(s.end) + 1)}
+        busy, idle = (self._glyphs.active, "cyan"), (self._glyphs.idle, "dim")
+        self._screen.line(*(busy if c in active else idle for c in range(width)))
+        self._screen.note(f"{_length_text(self._timeline.total)} ago".ljust(width - len("now")) + "now\n")
+
+    def _rows(self) -> None:
+        glyphs, sittings = self._glyphs, self._timeline.sittings
+        lengths = [sitting.end - sitting.start for sitting in sittings]
+        times = [_length_text(length) for length in lengths]
+        widest = max(map(len, times))
+        labels = [
+            f" {self._clock.text(each.start)}  {time:>{widest}}  {counted(each.message_count, 'message')}"
+            for each, time in zip(sittings, times, strict=True)
+        ]
+        margin = max(map(len, labels)) + 2
+        room = min(_WIDEST_BAR, self._screen.width - margin - 1)
+        longest = max(lengths) or timedelta.resolution
+        resumptions = [*(sitting.start for sitting in sittings[1:]), self._now]
+        for sitting, label, length, resumed in zip(sittings, labels, lengths, resumptions, strict=True):
+            bar = glyphs.bar * min(room, max(1, round(length / longest * room)))
+            self._screen.line((glyphs.sitting, "cyan"), label.ljust(margin) if bar else label, (bar, "cyan"))
+            self._screen.note(f"{glyphs.gap}   {_length_text(resumed - sitting.end)} gap")
+        self._screen.line(f"{glyphs.now} {self._clock.text(self._now)}  ", ("now", "bold"))

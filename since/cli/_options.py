@@ -1,0 +1,99 @@
+"""Options that mean the same in every command, and opening what they name.
+
+A mistyped name is an error, never an empty result.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+import since
+from since import SinceError, StoreError
+
+if TYPE_CHECKING:
+    from since import Session, Store
+
+# Shells insert a completion as it is, so one that needs quoting is not offered.
+_SHELL_WORD = re.compile(r"[\w@%+=:,./-]+")
+_MOST_COMPLETIONS = 200
+_MOST_COMPARED = 1000
+_MOST_SUGGESTED = 3
+
+
+def existing_store(db: str | None, *, unused_is_empty: bool = False) -> "Store":
+    """The store, which this does not create. `unused_is_empty` is for the default store only."""
+    from since.cli._door import format_at, label_at
+
+    if format_at(db) is not None:
+        return since.Store(db)
+    if unused_is_empty and db is None:
+        return since.Store(":memory:")
+    raise StoreError(
+        f"There is no store at {label_at(db)}. Check --db and $SINCE_DB; "
+        "`since stamp` or `since chat` starts a new one."
+    )
+
+
+@contextmanager
+def existing_session(db: str | None, session_id: str) -> Iterator["Session"]:
+    with existing_store(db) as store:
+        yield known_session(store, session_id, db)
+
+
+def known_session(store: "Store", session_id: str, db: str | None) -> "Session":
+    from difflib import get_close_matches
+
+    from since._session import status_of
+    from since.cli._door import label_at
+
+    found = store.session(session_id)
+    if status_of(found).key:
+        return found
+    recent = [each.id for each in store.sessions(limit=_MOST_COMPARED)]
+    if close := get_close_matches(session_id, recent, n=1):
+        hint = f"Did you mean {close[0]!r}?"
+    elif recent:
+        hint = f"Name one with --session, such as {', '.join(map(repr, recent[:_MOST_SUGGESTED]))}."
+    else:
+        hint = "It has none yet; check --db."
+    raise SinceError(f"There is no session {session_id!r} in {label_at(db)}. {hint}")
+
+
+def complete_session(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    try:
+        with existing_store(ctx.params.get("db")) as store:
+            found = store.sessions(typed, _MOST_COMPLETIONS)
+    except SinceError:
+        return []
+    return [each.id for each in found if _SHELL_WORD.fullmatch(each.id)]
+
+
+def examples(*lines: str) -> str:
+    """An epilog that click does not rewrap."""
+    return "\n  ".join(["\b\nExamples:", *lines])
+
+
+db = click.option(
+    "--db",
+    metavar="PATH",
+    shell_complete=click.Path().shell_complete,
+    help="The store: a path or a URL.  [default: $SINCE_DB, else ~/.since/since.db]",
+)
+
+session = click.option(
+    "--session",
+    "session_id",
+    metavar="ID",
+    default="chat",
+    show_default=True,
+    shell_complete=complete_session,
+    help="The conversation.",
+)
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+
+limit = click.option("--limit", type=click.IntRange(1, 2**31), metavar="N", help="Only the newest N.")

@@ -1,0 +1,181 @@
+"""`since sessions`, `delete` and `prune`."""
+
+import re
+import sys
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+import click
+
+from since import SinceError
+from since._block import MOST_NAMED, counted, duration_text
+from since._time import duration, to_datetime
+from since.cli import _options, _output
+
+if TYPE_CHECKING:
+    from since import Store
+    from since._db.overview import Summary
+    from since.cli._door import Selection
+
+_BATCH = 100
+_SECONDS = {"week": 604_800, "day": 86_400, "hour": 3600, "minute": 60, "second": 1}
+# No capitals: 6M is more likely months than minutes.
+_PART = re.compile(r"\s*(\d{1,7}(?:\.\d+)?)\s*(w|d|h|m|s|(?:week|day|hour|minute|second)s?)\s*", re.ASCII)
+_WHOLE = re.compile(f"(?:{_PART.pattern}){{1,5}}", re.ASCII)
+_BY_INITIAL = {unit[0]: seconds for unit, seconds in _SECONDS.items()}
+
+
+def _duration(typed: str) -> timedelta:
+    """As people type one: `30d`, `1d12h`, `2 weeks`."""
+    if not _WHOLE.fullmatch(typed):
+        raise click.BadParameter(f"{typed!r} is not a number and a unit (w, d, h, m or s). Try 30d or 12h.")
+    parts = _PART.findall(typed)
+    return timedelta(seconds=sum(float(amount) * _BY_INITIAL[unit[0]] for amount, unit in parts))
+
+
+_yes = click.option("--yes", "-y", is_flag=True, help="Do not ask. Needed where there is no terminal.")
+_dry_run = click.option("--dry-run", is_flag=True, help="List the sessions, and delete nothing.")
+
+
+@click.command(
+    epilog=_options.examples("since sessions", "since sessions --db app.db --prefix alice/ --json")
+)
+@click.option("--prefix", default="", metavar="TEXT", help="Only ids that start with this.")
+@_options.limit
+@_options.db
+@_options.as_json
+def sessions(prefix: str, limit: int | None, db: str | None, as_json: bool) -> None:
+    """List the sessions, most recently used first."""
+    from since.cli._door import Selection, store_now, summaries
+
+    with _options.existing_store(db, unused_is_empty=True) as store:
+        found = summaries(store, Selection(prefix=prefix), limit)
+    if as_json:
+        _output.document([_described(each) for each in found])
+    elif found:
+        _tabulate(found, store_now(store))
+    elif prefix:
+        _output.remark(f"No session's id starts with {prefix!r}.")
+    else:
+        _output.remark("No sessions yet. `since stamp` or `since chat` starts one.")
+
+
+@click.command(epilog=_options.examples("since delete alice", "since delete --prefix test/ --yes"))
+@click.argument("ids", metavar="[ID]...", nargs=-1, shell_complete=_options.complete_session)
+@click.option(
+    "--session",
+    "more_ids",
+    metavar="ID",
+    multiple=True,
+    shell_complete=_options.complete_session,
+    help="The same as giving ID.",
+)
+@click.option("--prefix", metavar="TEXT", help="Every session whose id starts with this.")
+@_yes
+@_dry_run
+@_options.db
+@_options.as_json
+def delete(
+    ids: tuple[str, ...],
+    more_ids: tuple[str, ...],
+    prefix: str | None,
+    yes: bool,
+    dry_run: bool,
+    db: str | None,
+    as_json: bool,
+) -> None:
+    """Delete sessions, with all that is stored about them."""
+    if prefix == "" or bool(ids + more_ids) == (prefix is not None):
+        raise click.UsageError("Give either session ids or a --prefix that is not empty.")
+    from since.cli._door import Selection
+
+    with _options.existing_store(db) as store:
+        names = [_options.known_session(store, name, db).id for name in ids + more_ids]
+        _remove(store, db, Selection(prefix=prefix or "", names=names or None), yes, dry_run, as_json)
+
+
+@click.command(
+    epilog=_options.examples("since prune --older-than 90d --dry-run", "since prune --older-than 2w --yes")
+)
+@click.option(
+    "--older-than",
+    type=_duration,
+    metavar="DURATION",
+    required=True,
+    help="Such as 2w, 30d, 12h or 90m (m is minutes).",
+)
+@_yes
+@_dry_run
+@_options.db
+@_options.as_json
+def prune(older_than: timedelta, yes: bool, dry_run: bool, db: str | None, as_json: bool) -> None:
+    """Delete the sessions that have been idle for a long time.
+
+    Only whole sessions go: one that is still in use keeps its old messages.
+    """
+    from since.cli._door import Selection, store_now
+
+    with _options.existing_store(db, unused_is_empty=True) as store:
+        cutoff = store_now(store) - duration(older_than, "--older-than", zero=True)
+        _remove(store, db, Selection(idle_before=cutoff), yes, dry_run, as_json)
+
+
+def _remove(
+    store: "Store", db: str | None, which: "Selection", yes: bool, dry_run: bool, as_json: bool
+) -> None:
+    from since.cli._door import label_at, remove, store_now, summaries
+
+    found = summaries(store, which)
+    names = [each.name for each in found]
+    removed = 0
+    if found and not dry_run:
+        if not yes:
+            _confirm(found, label_at(db), store_now(store))
+        with _output.bar("Deleting", len(names)) as advance:
+            for start in range(0, len(names), _BATCH):
+                batch = names[start : start + _BATCH]
+                # Only what was confirmed, and of that nothing that came back to life meanwhile.
+                removed += remove(store, which._replace(names=batch))
+                advance(len(batch))
+    if as_json:
+        _output.document({"matched": names, "deleted": removed})
+    elif dry_run:
+        _tabulate(found, store_now(store))
+        _output.remark(f"Would delete {counted(len(found), 'session')}.")
+    else:
+        _output.remark(f"Deleted {counted(removed, 'session')}.")
+
+
+def _confirm(found: Sequence["Summary"], label: str, now: int) -> None:
+    what = f"{counted(len(found), 'session')} from {label}"
+    if sys.stdin is None or not sys.stdin.isatty():
+        raise SinceError(f"This would delete {what}, and there is no terminal to ask on. Pass --yes.")
+    for each in found[:MOST_NAMED]:
+        _output.remark(
+            f"  {each.name} ({counted(each.messages, 'message')}, {counted(each.files, 'file')}, "
+            f"idle for {duration_text(now - each.used_at)})"
+        )
+    if len(found) > MOST_NAMED:
+        _output.remark(f"  and {len(found) - MOST_NAMED} more, which --dry-run lists")
+    _output.remark(f"This deletes {what}, and cannot be undone.")
+    if not click.confirm("Delete?", err=True):
+        raise SinceError("Not confirmed, so nothing was deleted.")
+
+
+def _tabulate(found: Sequence["Summary"], now: int) -> None:
+    _output.table(
+        ("SESSION", "IDLE", "MESSAGES", "SITTINGS", "FILES", "ZONE"),
+        [(s.name, duration_text(now - s.used_at), s.messages, s.sittings, s.files, s.zone) for s in found],
+    )
+
+
+def _described(summary: "Summary") -> dict[str, object]:
+    return {
+        "id": summary.name,
+        "used_at": to_datetime(summary.used_at),
+        "message_count": summary.messages,
+        "sitting_count": summary.sittings,
+        "file_count": summary.files,
+        "timezone": summary.zone,
+    }

@@ -1,1 +1,0 @@
-"""What the commands do. These modules are slow to import, so each loads only when its command runs."""
