@@ -10,9 +10,6 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-import pendulum
-from pendulum.tz.local_timezone import get_local_timezone
-
 from since._errors import UsageError
 
 SECOND = 1_000_000
@@ -134,7 +131,11 @@ def tzinfo_of(name: str) -> tzinfo | None:
     if name[0] in "+-":
         offset = timedelta(hours=int(name[1:3]), minutes=int(name[4:]))
         return timezone(-offset if name[0] == "-" else offset)
-    return UTC if name == "UTC" else pendulum.timezone(name)
+    if name == "UTC":
+        return UTC
+    import pendulum
+
+    return pendulum.timezone(name)
 
 
 def known_here(name: str) -> bool:
@@ -152,6 +153,8 @@ def _machine_zone(setting: str | None) -> str:
     if setting is not None:
         name = setting.removeprefix(":")
         return name if _exists(name) else MACHINE
+    from pendulum.tz.local_timezone import get_local_timezone
+
     try:
         with warnings.catch_warnings(action="ignore"):
             name = get_local_timezone().name
@@ -166,6 +169,8 @@ def _machine_zone(setting: str | None) -> str:
 
 @lru_cache(maxsize=1024)
 def _exists(name: str) -> bool:
+    import pendulum
+
     try:
         pendulum.Timezone(name)
     except Exception:  # Besides "not found", a path-like or empty name gives ValueError or OSError.
@@ -198,6 +203,8 @@ def _parse(text: str) -> str:
 
 @cache
 def _known_names() -> dict[str, str]:
+    import pendulum
+
     return {
         name.lower(): name for name in sorted(pendulum.timezones()) if name not in ("localtime", "Factory")
     }
