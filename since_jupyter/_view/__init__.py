@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from since_jupyter._report import Notebook
 from since_jupyter._view import page
 from since_jupyter._view.scene import look
-from since_jupyter._view.text import report_text, scene_text
+from since_jupyter._view.words import report_text, scene_text
 
 if TYPE_CHECKING:
     from since_jupyter._view.live import LiveView

@@ -2,7 +2,8 @@
 
 from since._block import clock_text
 from since_jupyter._view import timeline, words
-from since_jupyter._view.markup import (
+from since_jupyter._view.scene import MOST_MESSAGES, Scene
+from since_jupyter._view.words import (
     GREEN,
     LINE,
     MONO,
@@ -11,14 +12,14 @@ from since_jupyter._view.markup import (
     QUIET,
     WASH,
     Html,
+    Moment,
+    Row,
     div,
     join,
+    scene_text,
     span,
     tag,
 )
-from since_jupyter._view.scene import MOST_MESSAGES, Scene
-from since_jupyter._view.text import scene_text
-from since_jupyter._view.words import Moment, Row
 
 MOST_ROWS = 20
 FRAME = f"max-width:960px;padding:12px 16px;border:1px solid {LINE};border-radius:8px"

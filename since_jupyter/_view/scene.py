@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from since import Message, Session
-from since._db import messages
-from since._db.sittings import latest_spans
+from since._session import status_of
 from since._staleness import StaleSource
 from since._time import MINUTE, Span, Totals, known_here, machine_zone
 from since.guard import telemetry
@@ -76,18 +75,16 @@ def _read(session: Session | None) -> tuple[Conversation, int]:
     """The conversation, and the time by its store's clock."""
     if session is None:
         return Conversation(), time.time_ns() // 1000
-    with session._handle.read() as (tx, state):
-        sittings = latest_spans(tx, state, MOST_SITTINGS)
-        newest = messages.between(tx, state, None, None, MOST_MESSAGES)
+    state = status_of(session, MOST_SITTINGS)
     events = telemetry.recent(session)
     conversation = Conversation(
         id=session.id,
         zone=state.zone if known_here(state.zone) else "UTC",
         sitting_gap=state.sitting_gap,
         totals=state.totals,
-        sittings=sittings,
-        messages=newest,
+        sittings=state.sittings,
+        messages=session.messages(limit=MOST_MESSAGES),
         sources=session.sources.stale(),
         tools=telemetry.status(events) if events else None,
     )
-    return conversation, session._handle.backend.now()
+    return conversation, state.now

@@ -129,8 +129,7 @@ def test_a_terminal_gets_text(notebook, capsys):
 
 
 def test_without_ipywidgets_there_is_a_snapshot_and_one_line(shell, notebook, monkeypatch, capsys):
-    for name in ("live", "panel"):
-        monkeypatch.delitem(sys.modules, f"since_jupyter._view.{name}", raising=False)
+    monkeypatch.delitem(sys.modules, "since_jupyter._view.live", raising=False)
     monkeypatch.setitem(sys.modules, "ipywidgets", None)
     _view.show(shell, notebook)
     assert "No drift" in shell.outputs[None]["text/html"]

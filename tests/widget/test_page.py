@@ -13,8 +13,8 @@ from since._time import Span
 from since.guard import FileTools, telemetry
 from since_jupyter._report import FileMark
 from since_jupyter._view import page, report_text
-from since_jupyter._view.axis import lay_out
 from since_jupyter._view.scene import look
+from since_jupyter._view.timeline import lay_out
 from tests.widget.fakes import FakeNotebook, Parsed, stale
 
 
