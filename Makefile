@@ -2,13 +2,17 @@
 PYTHON ?= python3
 VENV ?= .venv
 DEMO_VENV ?= .venv-demo
+# How many processes run the tests. 0 runs them in pytest's own, as --pdb needs.
+JOBS ?= auto
+# The path of uv, which installs much faster than pip but does not read pip's settings.
+UV ?=
 
 .PHONY: help demo lab test lint bench
 
 help:
 	@echo "make demo   show what a model is sent; needs no key"
 	@echo "make lab    open the quick start in JupyterLab; ARGS goes to jupyter"
-	@echo "make test   run the tests; ARGS goes to pytest"
+	@echo "make test   run the tests, in JOBS processes; ARGS goes to pytest"
 	@echo "make lint   run ruff, mypy and import-linter"
 	@echo "make bench  measure speed and run the long fault trials"
 
@@ -18,8 +22,11 @@ demo: $(DEMO_VENV)/.installed
 lab: $(VENV)/.installed
 	PATH="$(abspath $(VENV))/bin:$$PATH" jupyter lab notebooks/01-quick-start.ipynb $(ARGS)
 
+# A file's tests stay in one process, where they share their kernel, browser or server.
+# Bytecode is kept, or each process that a test starts would compile its imports again.
 test: $(VENV)/.installed
-	$(VENV)/bin/python -m pytest $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(VENV)/bin/python -m pytest \
+		-n $(JOBS) --maxprocesses 8 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/.installed
 	$(VENV)/bin/ruff check .
@@ -47,6 +54,11 @@ $(DEMO_VENV)/.installed $(VENV)/.installed: pyproject.toml
 		echo "since needs Python 3.11 or newer, and $(PYTHON) gave: $$($(PYTHON) -V 2>&1)" >&2; \
 		echo "Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; \
 		exit 1; }
+ifeq ($(UV),)
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable '$(REQUIREMENT)'
+else
+	$(PYTHON) -m venv --without-pip $(@D)
+	$(UV) pip install --quiet --python $(@D)/bin/python --editable '$(REQUIREMENT)'
+endif
 	@touch $@

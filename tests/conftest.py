@@ -7,6 +7,8 @@ from sqlalchemy import NullPool, create_engine, make_url
 from since import Store
 from tests.support import Clock
 
+pytest_plugins = ["tests.scheduling"]
+
 
 @pytest.fixture(autouse=True)
 def private_environment(monkeypatch, tmp_path):
