@@ -1,10 +1,64 @@
-"""What the tracker knows, as the views see it."""
+"""What the tracker is told of the notebook on screen, and what it says in return."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
-from since import DriftKind, Session
+from since._staleness import DriftKind
+
+if TYPE_CHECKING:
+    from since import Session
+
+State = Literal["fresh", "stale", "not checked"]
+KnownFrom = Literal["plugin", "saved", "nowhere"]
+
+
+class ScreenCell(NamedTuple):
+    id: str | None
+    kind: str  # "code", "markdown" or "raw"
+    count: int | None
+    source: str
+    has_output: bool = True
+    output: str | None = None  # A digest of its outputs, where they are known.
+
+
+class Screen(NamedTuple):
+    """The notebook in front of the person."""
+
+    path: str | None  # Absolute.
+    known_from: KnownFrom
+    cells: Sequence[ScreenCell] = ()
+    saved_at: int = 0  # Of a saved file, in microseconds.
+
+
+@dataclass(frozen=True)
+class CellStatus:
+    """A code cell that has run.
+
+    Attributes:
+        id: The front end's, if it has one.
+        count: The number beside it now.
+        title: Its first line.
+        state: Whether its output and its values still match the files.
+        reason: Why it is not fresh, as a phrase such as "sales.csv changed".
+        files: The drifted files that it rests on, absolute.
+        writes: The files that it wrote when it last ran, absolute.
+        old_output: It was run again out of place, and only what it shows is stale.
+    """
+
+    id: str | None
+    count: int | None
+    title: str
+    state: State
+    reason: str = ""
+    files: Sequence[str] = ()
+    writes: Sequence[str] = ()
+    old_output: bool = False
+
+    @property
+    def label(self) -> str:
+        return "an unnumbered cell" if self.count is None else f"cell {self.count}"
 
 
 @dataclass(frozen=True)
@@ -12,9 +66,9 @@ class StaleFile:
     """A file that drifted under the notebook: one row of `%since stale`.
 
     Attributes:
-        path: Absolute.
+        path: Absolute. It may be a folder, or a pattern whose matches have changed.
         kind: What happened to it.
-        cells: Execution counts of the cells that may be stale, in the order that they ran.
+        cells: The present numbers of the cells that may be stale, from the top.
         variables: Names that may be stale.
         seen_at: When the notebook last read or wrote the version that is gone.
         seen_by: The cell that did, as a label such as "cell 2".
@@ -22,6 +76,11 @@ class StaleFile:
         cause: The label of the cell that changed it; None for a change from outside.
         advice: What to do where running the cells again is not enough.
         by_stat: Judged by size and times, without comparing content.
+        seen_version: The version that is gone.
+        version: The version on disk.
+        changed_at: When it changed, where the file tells.
+        accepted: The version that is gone was accepted, and never read.
+        before_restart: An earlier kernel saw it.
     """
 
     path: str
@@ -34,6 +93,11 @@ class StaleFile:
     cause: str | None = None
     advice: str | None = None
     by_stat: bool = False
+    seen_version: str = ""
+    version: str = ""
+    changed_at: datetime | None = None
+    accepted: bool = False
+    before_restart: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,10 +113,23 @@ class FileMark:
 class Report:
     stale: list[StaleFile]
     tracked: int
-    untrackable: list[str]  # Seen but not followed, such as URLs.
+    untrackable: list[str]  # Where a read may have gone unseen: URLs, programs, other processes.
     marks: list[FileMark]  # Bounded; oldest first.
     tracking: bool
     folder: str  # Paths inside it are shown relative to it.
+    cells: list[CellStatus] = field(default_factory=list)  # From the top.
+    known_from: KnownFrom = "nowhere"
+    path: str | None = None  # The notebook's.
+    problems: list[str] = field(default_factory=list)  # Sentences, as when the store cannot be read.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What would bring the notebook up to date. It holds only what is a code cell on screen."""
+
+    modules: list[str]  # To reload first.
+    cells: list[CellStatus]  # In the order to run them.
+    skipped: list[tuple[CellStatus, str]]  # With the reason.
 
 
 class Notebook(Protocol):
@@ -61,10 +138,10 @@ class Notebook(Protocol):
     def report(self) -> Report:
         """Look at the files now."""
 
-    def accept(self, path: str) -> None:
+    def accept(self, path: str) -> Callable[[], None] | None:
         """Take a file as it now stands for every cell that saw it."""
 
-    def conversation(self) -> Session | None:
+    def conversation(self) -> "Session | None":
         """The one chosen, else the one last used in this kernel."""
 
     def conversation_ids(self) -> list[str]:
