@@ -9,11 +9,9 @@ from typing import BinaryIO
 from since._backend import Backend
 from since._db.transfer import Scratch
 from since._errors import FileError
-from since._transfer import layout, text
-from since._transfer.export_format import HEADER
-from since._transfer.logs import LogImport
-from since._transfer.options import Imported, Options, Progress
-from since._transfer.restoring import ExportImport
+from since._transfer import reading
+from since._transfer.exports import HEADER, ExportImport
+from since._transfer.logs import Imported, LogImport, Options, Progress
 
 
 def import_from(
@@ -28,12 +26,12 @@ def import_from(
 
                 def read() -> bytes:
                     nonlocal done
-                    data = file.read(text.CHUNK)
+                    data = file.read(reading.CHUNK)
                     done += len(data)
                     progress("Checking", done, size or None)
                     return data
 
-                rows = layout.rows(text.chunks(read, options.encoding))
+                rows = reading.rows(reading.text_chunks(read, options.encoding))
                 first = list(islice(rows, 1))
                 kind = ExportImport if first and HEADER in first[0].names else LogImport
                 job = kind(backend, options, scratch)

@@ -1,22 +1,56 @@
 """Importing a plain log of messages."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from since._backend import Backend
+from since._backend import Backend, session_name
 from since._db import messages, sessions
 from since._db.messages import Said
 from since._db.transfer import LogLine, Scratch
-from since._errors import warn
-from since._time import MINUTE
-from since._transfer import fields
-from since._transfer.layout import Row
-from since._transfer.log_times import Times
-from since._transfer.options import Imported, Options, Progress
-from since._transfer.problems import BadFile, BadValue, shown
+from since._errors import UsageError, warn
+from since._time import MINUTE, zone_name
+from since._transfer import reading
+from since._transfer.reading import BadFile, BadValue, Row, shown
+from since._transfer.times import Times
+
+Progress = Callable[[str, int, int | None], None]
+"""Given the step's name, how far it is, and where it ends if that is known."""
+
+
+class Options(NamedTuple):
+    session: str | None = None
+    zone: str | None = None
+    date_order: str | None = None
+    encoding: str | None = None
+
+    @classmethod
+    def checked(
+        cls, session: str | None, timezone: str | None, date_order: str | None, encoding: str | None
+    ) -> "Options":
+        if encoding is not None:
+            try:
+                "a".encode(encoding)
+            except (LookupError, ValueError):
+                raise UsageError(f"Unknown encoding {encoding!r}. Name one such as cp1251.") from None
+        return cls(
+            None if session is None else session_name(session),
+            None if timezone is None else zone_name(timezone),
+            date_order,
+            encoding,
+        )
+
+
+@dataclass
+class Imported:
+    sessions: int = 0
+    added: int = 0
+    known: int = 0  # Messages that the store held, or that the file repeats.
+    skipped: int = 0  # Rows that are no part of the conversation.
+
 
 _MOST_COMPARED = 10_000
 _LONGEST_COMPARED = 200
@@ -108,7 +142,7 @@ class LogImport:
                 raise BadFile(row.line, problem, row.item) from None
 
     def _messages(self, row: Row, session: object) -> Iterator[LogLine]:
-        places, values = fields.places(row.names), row.values
+        places, values = reading.places_of(row.names), row.values
         if places.session is not None:
             session = values[places.session]
         if places.role is None and (inner := _inner_rows(row)) is not None:
@@ -121,16 +155,16 @@ class LogImport:
                     raise BadFile(each.line, problem, each.item) from None
             return
         if places.role is None:
-            raise fields.lacks("role", row.names)
-        role = fields.role_of(values[places.role])
+            raise reading.lacks("role", row.names)
+        role = reading.role_of(values[places.role])
         said = None if places.text is None else values[places.text]
         if said is None or said == "":
-            said = fields.other_text(row.names, values)
+            said = reading.other_text(row.names, values)
         if role is None or (not said and _calls_tools(row)) or (text := _text(said)) is None:
             self.done.skipped += 1
             return
         if places.text is None or places.time is None:
-            raise fields.lacks(places.lacking()[0], row.names)
+            raise reading.lacks(places.lacking()[0], row.names)
         when = values[places.time]
         if places.other_half is not None:
             when = _joined(when, values[places.other_half])

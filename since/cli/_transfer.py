@@ -17,7 +17,7 @@ def export(file: str, db: str | None, session_ids: tuple[str, ...]) -> None:
 
     FILE is made readable by you alone. Without it, the lines go to standard output.
     """
-    from since._transfer.exporting import export_to
+    from since._transfer.exports import export_to
 
     with _options.existing_store(db) as store:
         done = export_to(store._backend, file, session_ids)
@@ -51,7 +51,7 @@ def import_(
     """
     from since import Store
     from since._transfer.importing import import_from
-    from since._transfer.options import Options
+    from since._transfer.logs import Options
 
     chosen = Options.checked(session_id, timezone, date_order, encoding)
     with Store(db, keep_text=not no_text) as store, _progress() as show:

@@ -2,9 +2,9 @@ import pytest
 
 from since import Store
 from since._db import messages
-from since._transfer.exporting import export_to
+from since._transfer.exports import export_to
 from since._transfer.importing import import_from
-from since._transfer.options import Options
+from since._transfer.logs import Options
 
 
 @pytest.fixture

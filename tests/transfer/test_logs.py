@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from since import SinceError, SinceWarning
-from since._transfer import csv_rows, json_rows, problems, text
+from since._transfer import reading
 from tests.support import said
 
 AT = datetime(2025, 6, 25, 14, 30, tzinfo=UTC)
@@ -55,7 +55,7 @@ def test_a_log_reads_the_same_however_it_was_saved(load, store, form):
 @pytest.mark.parametrize("form", ["lines", "array", "indented", "crlf", "utf-16"])
 def test_a_chunk_may_end_anywhere(load, store, monkeypatch, form):
     for size in range(56, 130):
-        monkeypatch.setattr(text, "CHUNK", size)
+        monkeypatch.setattr(reading, "CHUNK", size)
         done = load(SAVED[form])
         assert done.added + done.known == 2
     assert len(said(store.session("a"))) == 2
@@ -161,9 +161,9 @@ def test_a_bad_file_is_refused(load, store, content, problem):
 
 @pytest.mark.parametrize("start", ['{"text": "', HEADER + "a,user,", HEADER + 'a,user,"' + "x\n" * 600])
 def test_an_endless_row_is_refused_without_reading_on(load, monkeypatch, start):
-    for module in (problems, text, csv_rows, json_rows):
+    for module in (reading,):
         monkeypatch.setattr(module, "LONGEST_ROW", 1000)
-    monkeypatch.setattr(text, "CHUNK", 100)
+    monkeypatch.setattr(reading, "CHUNK", 100)
     read = []
     with pytest.raises(SinceError, match="longer than 1,000"):
         load(start + "x" * 100_000, progress=lambda _, done, __: read.append(done))

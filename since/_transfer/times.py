@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from since._errors import UsageError, warn
 from since._time import DAY, EARLIEST, SECOND, instant, tzinfo_of, zone_name
-from since._transfer.problems import BadFile, BadValue, shown
+from since._transfer.reading import BadFile, BadValue, shown
 
 ORDERS = ("dmy", "mdy")
 
