@@ -10,6 +10,7 @@ from since._db import messages as stored_messages
 from since._db import sittings, sources
 from since._errors import UsageError
 from since._files import ledger
+from since._files.guard import GuardRecords
 from since._files.reader import MODEL, Files, Reader
 from since._recall import recall
 from since._sources import Sources, describe
@@ -182,14 +183,24 @@ class Status(NamedTuple):
     max_files: int
     totals: Totals
     sittings: list[Span]  # The newest that were asked for, oldest first.
+    used_at: int  # Its creation, or its last message, activity or stamp.
 
 
 def status_of(session: Session, most_sittings: int = 0) -> Status:
     with session._handle.read() as (tx, state):
         spans = sittings.latest_spans(tx, state, most_sittings) if most_sittings else []
-    return Status(
-        state.key, now_of(session), state.zone, state.sitting_gap, state.max_files, state.totals, spans
-    )
+    now, totals = now_of(session), state.totals
+    used_at = max(state.created_at, state.stamped_at or 0, totals.last_at or 0)
+    return Status(state.key, now, state.zone, state.sitting_gap, state.max_files, totals, spans, used_at)
+
+
+def note_activity(session: Session) -> int | None:
+    """Count something that is no message towards the sittings, and give the gap before it."""
+    with session._handle.write() as (tx, state):
+        now = now_of(session)
+        gap = state.totals.gap(now)
+        stored_messages.add_activity(tx, state, state.totals.not_before_last(now))
+    return gap
 
 
 def now_of(session: Session) -> int:
@@ -199,3 +210,7 @@ def now_of(session: Session) -> int:
 
 def reader_of(session: Session, name: str | None = MODEL) -> Reader:
     return Reader(session._handle, name)
+
+
+def guard_records_of(session: Session) -> GuardRecords:
+    return GuardRecords(session._handle)

@@ -89,3 +89,9 @@ class Store:
     def close(self) -> None:
         """Close the connections. Later use opens new ones, and finds a `:memory:` store empty."""
         self._backend.database.close()
+
+
+def location_of(store: Store) -> tuple[str | None, str | None]:
+    """The path of its file, and its server's URL without the password. A store in memory has neither."""
+    target = store._backend.database.target
+    return target.path, None if target.sqlite else target.url.render_as_string(hide_password=True)

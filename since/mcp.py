@@ -2,7 +2,6 @@
 
 import gc
 import signal
-from importlib.util import find_spec
 from pathlib import Path
 from typing import NoReturn
 
@@ -38,8 +37,6 @@ def main(
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     gc.disable()  # What imports create lives for ever, and sweeping it as it grows slows the start.
     try:
-        if find_spec("filelock") is None:  # Imported at the first call, which is too late to say so.
-            raise ModuleNotFoundError("No module named 'filelock'")
         from since._mcp import server
     except ImportError as error:
         if (error.name or "").partition(".")[0] == "since":

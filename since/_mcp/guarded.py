@@ -10,6 +10,7 @@ from since._block import FILES_LABEL
 from since._errors import UsageError
 from since._mcp.tool import Arguments, Reply, Result, Tool, input_schema, output_schema, parsed
 from since._mcp.workspace import Workspace
+from since._session import status_of
 from since.guard import FileTools, telemetry
 
 _TITLES = {"view": "View a file", "write": "Write a file", "edit": "Edit a file", "multiedit": "Edit files"}
@@ -76,11 +77,8 @@ class Guarded:
         session = self._workspace.session
         if asked.session_id is not None:
             session = self._workspace.store.session(asked.session_id)
-            with session._handle.read() as (_, state):
-                if not state.key:
-                    raise UsageError(
-                        f"There is no session {session.id!r}. Leave session_id out for this one."
-                    )
+            if not status_of(session).key:
+                raise UsageError(f"There is no session {session.id!r}. Leave session_id out for this one.")
         events = [event.as_dict() for event in telemetry.recent(session, asked.limit)]
         # Another program may have given its tools a larger ring.
         capacity = max(telemetry.RING_CAPACITY, len(events))

@@ -14,7 +14,7 @@ from since.cli._output import FAILED, Screen, field, report
 _EXTRAS = {
     "anthropic": ("anthropic",),
     "jupyter": ("ipywidgets", "ipython"),
-    "mcp": ("mcp", "filelock"),
+    "mcp": ("mcp",),
     "openai": ("openai",),
     "postgres": ("psycopg",),
 }

@@ -59,14 +59,14 @@ def config(client: str, db: str | None, session: str | None, file_tools: bool) -
             report("This holds the store's credentials. Keep it out of version control.", "Warning")
     click.echo(json.dumps({chosen.section: {"since": entry}}, indent=2))
     click.echo(f"Save this as {chosen.file} in the project, or add its entry to that file.", err=True)
-    if not all(map(find_spec, ("mcp", "filelock"))):
+    if find_spec("mcp") is None:
         report("The server needs the mcp extra. Run: pip install 'since-sdk[mcp]'", "Warning")
 
 
 def _checked_session(session: str) -> str:
     """Refuse now what the server would refuse later, in a client's log that few people read."""
     from since import Store
-    from since._mcp.leases import refuse_own_name
+    from since._mcp.workspace import refuse_own_name
 
     refuse_own_name(session)
     return Store(":memory:").session(session).id

@@ -1,12 +1,10 @@
 """File tools with which an agent never overwrites a change that it has not seen."""
 
-from since.guard._approvals import ApprovalRequest
-from since.guard._copies import Backup
-from since.guard._merging import Conflict
-from since.guard._notices import Run
-from since.guard._results import StaleWrite, ToolResult, WriteRefused
-from since.guard._scope import SENSITIVE
-from since.guard._tools import FileTools
+from since.guard._calls import StaleWrite, ToolResult, WriteRefused
+from since.guard._disk import SENSITIVE
+from since.guard._tools import Backup, FileTools
+from since.guard._watching import Run
+from since.guard._writing import ApprovalRequest, Conflict
 
 __all__ = [
     "SENSITIVE",

@@ -1,20 +1,86 @@
-"""Reading a tool's target, and replacing files atomically."""
+"""The files: which may be touched, and how they are read, locked and replaced."""
 
 import os
 import stat
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
+from fnmatch import fnmatchcase
+from functools import partial
 from typing import NamedTuple
 
 from since import _block
-from since._errors import FileError, MissingFile
-from since._files import fingerprints
+from since._errors import FileError, MissingFile, SinceError, UsageError
+from since._files import fingerprints, locks
+from since._files.guard import BASE, CopyKind
 from since._staleness import ABSENT, Fingerprint
 from since._text import Decoded, decode, text_digest
-from since.guard._results import Action, Refusal
-from since.guard._scope import Target
+from since.guard._calls import Action, Call, Refusal, Steps
 
 LARGEST = 32 * 1024 * 1024
+LARGEST_COPY = 4 * 1024 * 1024
+WAIT_SECONDS = 30.0
+_POLL_SECONDS = 0.002
+SENSITIVE = (".env*", "credentials*", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "*.pem")
+_REDACTED = "<redacted>"
+_LONGEST_NAME = 300
+
+
+class Target(NamedTuple):
+    """A path that a call names."""
+
+    path: str
+    real: str
+    name: str  # For the model.
+    sensitive: bool
+
+    @property
+    def label(self) -> str:
+        """For telemetry."""
+        return _REDACTED if self.sensitive else self.name
+
+    def refusal(self, action: Action, text: str) -> Refusal:
+        return Refusal(action, text, self.label)
+
+
+class Scope:
+    def __init__(self, root: fingerprints.AnyPath, sensitive: Iterable[str]) -> None:
+        self.root = fingerprints.locate(root)[1]
+        if not os.path.isdir(self.root):
+            raise UsageError(f"root ({self.root!r}) is not a directory. Create it, or name another.")
+        listed = isinstance(sensitive, Iterable) and not isinstance(sensitive, str)
+        patterns = list(sensitive) if listed else []
+        if not listed or not all(isinstance(pattern, str) for pattern in patterns):
+            raise UsageError(f"sensitive must be a list of patterns such as ['*.key'], not {sensitive!r}.")
+        self._patterns = [pattern.casefold() for pattern in patterns]
+        self._inside = os.path.join(self.root, "")
+
+    def target(self, path: object) -> Target:
+        """A relative path starts at the root."""
+        if not isinstance(path, str | bytes | os.PathLike) or not path:
+            raise Refusal(Action.PATH_REJECTED, "The path must be a non-empty string that names a file.")
+        try:
+            given = os.fsdecode(path)
+            absolute, real = fingerprints.locate(os.path.join(self.root, os.path.expanduser(given)))
+        except (SinceError, ValueError):
+            raise Refusal(Action.PATH_REJECTED, "That cannot be a path. Check its characters.") from None
+        name = _block.path_text(absolute, self.root)[:_LONGEST_NAME]
+        target = Target(absolute, real, name, self._is_sensitive(absolute) or self._is_sensitive(real))
+        if real == self.root or given.endswith(("/", os.sep)):
+            raise target.refusal(Action.PATH_REJECTED, f"{name} names a directory. Name a file.")
+        if fingerprints.leads_to(real) != real:  # Resolving stops at a loop, and leaves later links in.
+            raise target.refusal(
+                Action.PATH_REJECTED, f"{name} leads through a loop of links. Use another path."
+            )
+        if not real.startswith(self._inside):
+            text = f"{name} leads outside the working folder. Use a path inside {_block.escape(self.root)}."
+            raise target.refusal(Action.PATH_REJECTED, text)
+        return target
+
+    def _is_sensitive(self, path: str) -> bool:
+        relative = path.removeprefix(self._inside).replace(os.sep, "/").casefold()
+        name = relative.rpartition("/")[2]
+        return any(fnmatchcase(relative if "/" in pattern else name, pattern) for pattern in self._patterns)
 
 
 class Snapshot(NamedTuple):
@@ -30,11 +96,6 @@ class Snapshot(NamedTuple):
             text = f"{self.target.name} is a binary file. These tools handle only text."
             raise self.target.refusal(Action.PATH_REJECTED, text)
         return found
-
-
-class Replacement(NamedTuple):
-    before: Snapshot
-    data: bytes
 
 
 def snapshot(target: Target) -> Snapshot:
@@ -61,6 +122,41 @@ def is_hard_linked(target: Target) -> bool:
         return os.stat(target.real).st_nlink > 1
     except OSError:
         return False
+
+
+def keep_copy(call: Call, kind: CopyKind, target: Target, data: bytes | None) -> bool:
+    """Store a merge base or a backup, and say whether that worked. A failure never stops the call."""
+    if data is None or target.sensitive:
+        return False
+    failure = Action.HISTORY_FAILED if kind is BASE else Action.BACKUP_FAILED
+    if len(data) > LARGEST_COPY:
+        call.emit(failure, target.label)
+        return False
+    with call.surviving(failure, target.label):
+        call.records.add_copy(kind, target.real, data)
+        return True
+    return False
+
+
+def locked(targets: Iterable[Target]) -> Steps[ExitStack]:
+    """Take all of the files' locks. Closing the result, from any thread, releases them."""
+    folder, deadline = locks.folder(), time.monotonic() + WAIT_SECONDS
+    wanted = sorted({locks.name_for(target.real): target for target in targets}.items())
+    while True:
+        with ExitStack() as held:
+            busy = next((t for name, t in wanted if not locks.take(os.path.join(folder, name), held)), None)
+            if busy is None:
+                return held.pop_all()
+        if time.monotonic() > deadline:
+            text = f"Another writer is still busy with {busy.name}. Nothing was written. Try again."
+            raise busy.refusal(Action.PHASE_ERROR, text)
+        # Async waiters that kept their threads would leave the holder none in which to finish.
+        yield partial(time.sleep, _POLL_SECONDS)
+
+
+class Replacement(NamedTuple):
+    before: Snapshot
+    data: bytes
 
 
 def replace_all(replacements: Sequence[Replacement]) -> None:

@@ -1,10 +1,12 @@
-"""Changing text while its line ends stay as they were. A model sees and sends plain newlines."""
+"""A file's new content, with its encoding and line ends as they were. A model sends plain newlines."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 
-from since.guard._diffing import hunks
+from since.guard._calls import Action
+from since.guard._disk import Snapshot
+from since.guard._merging import hunks
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
@@ -70,3 +72,32 @@ def _joined(pieces: Sequence[str]) -> str:
         fuses = piece[0] == "\n" and kept and kept[-1][-1] == "\r"
         kept.append("\r" + piece if fuses else piece)
     return "".join(kept)
+
+
+def mismatch(name: str, old: str, found: int, stale: bool) -> str:
+    problem = f"The old text occurs {found} times in {name}" if found else f"The old text is not in {name}"
+    remedy = "Include more of the lines around it." if found else "Copy it exactly, without line numbers."
+    if not old:
+        problem, remedy = "The old text is empty", "Give the text to replace."
+    elif stale:
+        problem, remedy = f"{problem}, which changed after you last read it", "View it again."
+    return f"{problem}. Nothing was written. {remedy}"
+
+
+def rewritten(before: Snapshot, text: str) -> bytes:
+    return encoded(before, with_ends_of(before.decoded().text, text))
+
+
+def encoded(before: Snapshot, text: str) -> bytes:
+    _, encoding, mark = before.decoded()
+    try:
+        if "\0" not in text:
+            return mark + text.encode(encoding)
+        character = "\0"  # It would make the file binary, and so beyond these tools.
+    except UnicodeEncodeError as error:
+        character = text[error.start]
+    raise before.target.refusal(
+        Action.PHASE_ERROR,
+        f"{before.target.name} is {encoding} text, which cannot hold U+{ord(character):04X}. "
+        "Nothing was written. Leave that character out, or write it as an escape.",
+    )

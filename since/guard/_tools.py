@@ -1,25 +1,42 @@
-"""`FileTools`, the public face of the guard."""
+"""`FileTools`, and its tools as a model is told of them."""
 
+import json
+import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from typing import Any
 
+from since import _block
 from since._errors import StoreError, UsageError
 from since._files.fingerprints import AnyPath
-from since._session import Session, reader_of
-from since._time import count
-from since.guard import _changing, _definitions, _plans, _steps, telemetry
-from since.guard._approvals import Approver
-from since.guard._copies import Backup, Copies
-from since.guard._engine import Engine, Resolver, refusing
-from since.guard._reporting import Report
-from since.guard._results import Refusal, ToolResult
-from since.guard._scope import SENSITIVE, Scope
-from since.guard._steps import Steps
+from since._files.guard import BACKUP
+from since._session import Session, guard_records_of
+from since._time import count, to_datetime
+from since.guard import _calls, _writing, telemetry
+from since.guard._calls import Action, Call, Refusal, Steps, ToolResult, paragraphs
+from since.guard._disk import SENSITIVE, Scope
 from since.guard._viewing import Batch, Viewer
-from since.guard._watching import Watch
-from since.guard._writing import Writing
+from since.guard._watching import FileWatcher, Watch
+from since.guard._writing import Approver, Edit, Resolver, Writer, Writing
+
+
+@dataclass(frozen=True, slots=True)
+class Backup:
+    """An earlier version of a file.
+
+    Attributes:
+        id: What `FileTools.restore` takes.
+        at: When it was replaced, in UTC.
+        size: In bytes.
+    """
+
+    id: int
+    at: datetime
+    size: int
 
 
 class FileTools:
@@ -66,18 +83,10 @@ class FileTools:
             raise UsageError("A resolver is only asked about merge conflicts. Pass merge=True with it.")
         if count(max_lines, "max_lines") < 1 or count(max_bytes, "max_bytes") < 100:
             raise UsageError("A view needs room: max_lines must be at least 1, and max_bytes at least 100.")
-        handle = session._handle
-        self._session = session
-        self._engine = Engine(
-            handle,
-            Scope(root, sensitive),
-            approve,
-            resolver,
-            Copies.bases(handle, merge),
-            Copies.backups(handle, backups),
-            count(ring_capacity, "ring_capacity"),
-        )
-        self._viewer = Viewer(self._engine, max_lines, max_bytes)
+        self._session, self._records, self._scope = session, guard_records_of(session), Scope(root, sensitive)
+        self._new_call = partial(Call, self._records, self._scope.root, count(ring_capacity, "ring_capacity"))
+        self._viewer = Viewer(self._new_call, merge, max_lines, max_bytes)
+        self._writer = Writer(approve, resolver, merge, backups)
 
     def view(self, path: AnyPath, offset: int = 0, limit: int | None = None) -> ToolResult:
         """Show up to `limit` numbered lines, after skipping `offset`. Pages of one version add up."""
@@ -97,16 +106,16 @@ class FileTools:
 
     def definitions(self, provider: str) -> list[Any]:
         """The `tools=` of a request, for `"openai"`, `"openai-responses"` or `"anthropic"`."""
-        return _definitions.definitions(provider)
+        return _definitions(provider)
 
     def call(self, name: str, arguments: str | Mapping[str, Any]) -> ToolResult:
         """Run a model's tool call. `arguments` is its JSON text or a mapping."""
-        return _steps.run(self._call(name, arguments))
+        return _calls.run(self._call(name, arguments))
 
     async def acall(self, name: str, arguments: str | Mapping[str, Any]) -> ToolResult:
         """`call` without blocking the event loop. An async `approve` or `resolver` needs it."""
         undo = partial(self._retract_view, arguments) if name == "view" else None
-        return await _steps.arun(self._call(name, arguments), undo)
+        return await _calls.arun(self._call(name, arguments), undo)
 
     def batch(self) -> Batch:
         """Put around the calls of one reply. Its views count only at the end, when the model gets them."""
@@ -119,7 +128,7 @@ class FileTools:
             name: What the model calls the tool.
             reobserve: Take the changes made while it runs as the model's own.
         """
-        return Watch(self._engine, _named(name), reobserve)
+        return Watch(self._new_call, _named(name), reobserve)
 
     def writing(self, *paths: AnyPath, name: str = "writing", partial: bool = False) -> Writing:
         """Guard a change that your own tool makes, in `with` or `async with`.
@@ -135,33 +144,34 @@ class FileTools:
         """
         if not paths:
             raise UsageError("writing needs the paths of the files that will change.")
-        return Writing(self._engine, paths, _named(name), partial)
+        return Writing(self._writer, self._new_call(_named(name)), self._scope, paths, partial)
 
     def history(self, path: AnyPath) -> list[Backup]:
         """A file's backups, newest first."""
         try:
-            return self._engine.backups.listing(self._engine.scope.target(path))
+            rows = self._records.copies(BACKUP, self._scope.target(path).real)
         except Refusal as refusal:
             raise UsageError(refusal.text) from None
+        return [Backup(number, to_datetime(at), size) for number, at, size in rows]
 
     def restore(self, path: AnyPath, backup: Backup | int | None = None) -> ToolResult:
         """Put a backup back, by default the newest, after backing up what it replaces.
 
         This is for your program, not the model: no approval is asked, and the model is told of a change.
         """
-        if not self._engine.backups.enabled:
+        if not self._writer.backups:
             raise UsageError("restore needs backups. Pass backups=True to FileTools.")
         number = backup.id if isinstance(backup, Backup) else backup
         number = None if number is None else count(number, "backup")
-        report = self._engine.report("restore")
-        report.emit(None)
+        call = self._new_call("restore")
+        call.emit(None)
         try:
-            with refusing(report):
-                return _changing.restore(self._engine, report, self._engine.scope.target(path), number)
+            with call.refusing():
+                return _writing.restore(call, self._scope.target(path), number)
         except Refusal as refusal:
-            return ToolResult(False, refusal.action.value, refusal.text)
+            return refusal.as_result()
         finally:
-            report.save()
+            call.save()
 
     def events(self, limit: int | None = None) -> list[telemetry.Event]:
         """The session's latest events, oldest first."""
@@ -176,30 +186,34 @@ class FileTools:
         return telemetry.status(self.events())
 
     def _call(self, name: str, arguments: object) -> Steps[ToolResult]:
-        return self._engine.call(_definitions.tool_name(name), partial(self._dispatch, name, arguments))
+        """Run a tool between two looks at the files. A refusal becomes its result."""
+        call = self._new_call(_tool_name(name))
+        call.emit(None)
+        watcher = FileWatcher(call)
+        try:
+            with call.refusing():
+                result = yield from self._dispatch(call, _checked(name, arguments))
+        except Refusal as refusal:
+            result = refusal.as_result()
+        text = paragraphs(result.text, watcher.notice())
+        call.save()
+        return ToolResult(result.ok, result.action, text)
 
     def _retract_view(self, arguments: object) -> None:
         """The model never got this view, so it must not lift a block."""
         with suppress(Refusal, StoreError):
-            target = self._engine.scope.target(_definitions.checked("view", arguments)["path"])
+            target = self._scope.target(_checked("view", arguments)["path"])
             self._viewer.drop_held_back(target)
-            reader_of(self._session).invalidate(target.real)
+            self._records.reader.invalidate(target.real)
 
-    def _dispatch(self, name: str, arguments: object, report: Report) -> Steps[ToolResult]:
-        engine, given = self._engine, _definitions.checked(name, arguments)
-        locate = engine.scope.target
-        if name == "view":
-            return self._viewer.view(
-                report, locate(given["path"]), given.get("offset", 0), given.get("limit")
-            )
-        planner: _changing.Planner
-        if name == "write":
-            targets = [locate(given["path"])]
-            planner = partial(_plans.write, target=targets[0], text=given["text"], bases=engine.bases)
-        else:
-            edits = [_plans.Edit(locate(e["path"]), e["old"], e["new"]) for e in given.get("edits", [given])]
-            targets, planner = [edit.target for edit in edits], partial(_plans.edits, wanted=edits)
-        return (yield from _changing.change(engine, report, targets, planner))
+    def _dispatch(self, call: Call, given: dict[str, Any]) -> Steps[ToolResult]:
+        locate = self._scope.target
+        if call.tool == "view":
+            return self._viewer.view(call, locate(given["path"]), given.get("offset", 0), given.get("limit"))
+        if call.tool == "write":
+            return (yield from self._writer.write(call, locate(given["path"]), given["text"]))
+        edits = [Edit(locate(each["path"]), each["old"], each["new"]) for each in given.get("edits", [given])]
+        return (yield from self._writer.edit(call, edits))
 
 
 def _named(name: object) -> str:
@@ -208,3 +222,115 @@ def _named(name: object) -> str:
             f"A tool's name must be a non-empty string, not {name!r}. Pass one, such as 'shell'."
         )
     return name
+
+
+# The tools' definitions, and a call's arguments checked against them.
+
+Schema = dict[str, Any]
+
+
+def _object(properties: Schema, *optional: str) -> Schema:
+    required = [name for name in properties if name not in optional]
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
+_PATH = {"type": "string", "description": "The file's path, relative to the working folder."}
+_OFFSET = {"type": "integer", "minimum": 0, "description": "How many lines to skip. Default 0."}
+_LIMIT = {"type": "integer", "minimum": 1, "description": "The most lines to show. Default: all that fit."}
+_EDIT = _object(
+    {
+        "path": _PATH,
+        "old": {"type": "string", "description": "Exact text that occurs once, without line numbers."},
+        "new": {"type": "string", "description": "The text to put in its place."},
+    }
+)
+_TOOLS: dict[str, tuple[str, Schema]] = {
+    "view": (
+        "Show a text file. Each line starts with its number and a tab, which are not part of the file. "
+        "A long file comes in pages. Wait for the result before you change the file.",
+        _object({"path": _PATH, "offset": _OFFSET, "limit": _LIMIT}, "offset", "limit"),
+    ),
+    "write": (
+        "Create a text file, or replace all of one. To replace a file you must have viewed all of its "
+        "current version. Prefer edit for a small change.",
+        _object({"path": _PATH, "text": {"type": "string", "description": "The whole new content."}}),
+    ),
+    "edit": ("Replace one piece of text in a file that you have viewed.", _EDIT),
+    "multiedit": (
+        "Make several edits, in order, in files that you have viewed. If one fails, no file is changed.",
+        _object({"edits": {"type": "array", "minItems": 1, "items": _EDIT}}),
+    ),
+}
+
+
+def _definitions(provider: str) -> list[Any]:
+    tools = [(name, {"name": name, "description": text}) for name, (text, _) in _TOOLS.items()]
+    schemas = {name: deepcopy(schema) for name, (_, schema) in _TOOLS.items()}
+    if provider == "openai":
+        return [{"type": "function", "function": {**tool, "parameters": schemas[n]}} for n, tool in tools]
+    if provider == "openai-responses":  # Strict mode, its default, allows no optional argument.
+        return [{"type": "function", **tool, "parameters": schemas[n], "strict": False} for n, tool in tools]
+    if provider == "anthropic":
+        return [{**tool, "input_schema": schemas[n]} for n, tool in tools]
+    raise UsageError(f"Unknown provider {provider!r}. Use 'openai', 'openai-responses' or 'anthropic'.")
+
+
+def _tool_name(name: object) -> str:
+    """A name that is safe in telemetry."""
+    return name if isinstance(name, str) and name in _TOOLS else "unknown"
+
+
+def _checked(name: object, arguments: object) -> dict[str, Any]:
+    """A call's arguments, given as JSON or as a mapping, without those that are null."""
+    if _tool_name(name) not in _TOOLS:
+        raise Refusal(Action.PHASE_ERROR, f"There is no tool {_quoted(name)}. Use {', '.join(_TOOLS)}.")
+    found: dict[str, Any] = _value(arguments, _TOOLS[str(name)][1], "the arguments")
+    return found
+
+
+def _value(value: object, schema: Schema, name: str) -> Any:
+    kind = schema["type"]
+    if kind == "string":
+        if isinstance(value, str) or (schema is _PATH and isinstance(value, bytes | os.PathLike)):
+            return value
+        raise _invalid(f"{name} must be a string")
+    if isinstance(value, str | bytes):  # Models also send nested values and numbers as JSON text.
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            raise _invalid(f"{name} must be a complete JSON {kind}") from None
+    if kind == "integer":
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        if isinstance(value, bool) or not isinstance(value, int) or value < schema["minimum"]:
+            raise _invalid(f"{name} must be a whole number, at least {schema['minimum']}")
+        return value
+    if kind == "array":
+        if not isinstance(value, list | tuple) or not value:
+            raise _invalid(f"{name} must be a list with at least one item")
+        return [_value(item, schema["items"], f"each of {name}") for item in value]
+    return _fields(value, schema, name)
+
+
+def _fields(value: object, schema: Schema, name: str) -> dict[str, Any]:
+    properties = schema["properties"]
+    if schema is _EDIT and isinstance(value, list | tuple) and len(value) == len(properties):
+        value = dict(zip(properties, value, strict=True))
+    if not isinstance(value, Mapping):
+        raise _invalid(f"{name} must be an object with {', '.join(properties)}")
+    given = {key: item for key, item in value.items() if item is not None}
+    for key in given:
+        if key not in properties:
+            raise _invalid(f"{_quoted(key)} is unknown; use {', '.join(properties)}")
+    for key in schema["required"]:
+        if key not in given:
+            raise _invalid(f"{key} is missing")
+    return {key: _value(item, properties[key], key) for key, item in given.items()}
+
+
+def _quoted(name: object) -> str:
+    return f"'{_block.escape(str(name)[:60])}'"
+
+
+def _invalid(problem: str) -> Refusal:
+    return Refusal(Action.PHASE_ERROR, f"Invalid call: {problem}. Nothing was done. Correct it and retry.")

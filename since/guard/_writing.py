@@ -1,50 +1,370 @@
-"""`FileTools.writing`: the guard around a writing tool of the user's own."""
+"""How a write is guarded: lock, check what the model knows, ask, check again, replace, stamp."""
 
 import os
+import re
 import threading
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
+from since._block import escape
 from since._files import fingerprints
-from since._staleness import UNREADABLE
+from since._files.guard import BACKUP, BASE, CopyKind, Known, Written
+from since._staleness import ABSENT, UNREADABLE, DriftKind, Fingerprint, Signature
+from since._text import decode
 from since._threads import off_loop
-from since.guard import _approvals, _disk, _knowledge, _rules, _steps
-from since.guard._copies import Copies
-from since.guard._engine import Engine, refusing
-from since.guard._knowledge import Written
-from since.guard._locks import locked
-from since.guard._notices import FileWatcher, Run, own_writes
-from since.guard._results import Action, Refusal
-from since.guard._scope import Target
-from since.guard._steps import Steps
+from since.guard import _calls, _disk, _merging, _text
+from since.guard._calls import Action, Call, Failed, Refusal, Steps, ToolResult, log
+from since.guard._disk import Replacement, Scope, Snapshot, Target, locked
+from since.guard._watching import FileWatcher, Run
+
+_HAPPENED = {
+    DriftKind.CHANGED: "changed after you last read it",
+    DriftKind.DELETED: "was deleted after you last read it",
+    DriftKind.CREATED: "was created after you found it missing",
+    DriftKind.UNREADABLE: "can no longer be read",
+    DriftKind.INVALIDATED: "was marked as out of date after you last read it",
+}
+_VIEW_ALL = "View all of it, then make your change to what is there now."
+_UNSEEN = "View it before you write the whole file again."
+_CONFLICT = "changed after you last read it, in lines that your version changes too"
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalRequest:
+    """A change that waits for a yes.
+
+    Attributes:
+        tool: The tool's name.
+        paths: The files, as absolute paths.
+        diff: A unified diff that is safe to print, without sensitive files' content.
+            Empty for `FileTools.writing`, whose change is not known beforehand.
+    """
+
+    tool: str
+    paths: tuple[Path, ...]
+    diff: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Conflict:
+    """What a resolver is given. The texts have plain newlines.
+
+    Attributes:
+        path: The file, as an absolute path.
+        base: The version that the model saw.
+        proposed: What the model wants to write.
+        current: What is on disk now.
+    """
+
+    path: Path
+    base: str
+    proposed: str
+    current: str
+
+
+Approver = Callable[[ApprovalRequest], bool | Awaitable[bool]]
+Resolver = Callable[[Conflict], str | Awaitable[str | None] | None]
+
+
+class Edit(NamedTuple):
+    target: Target
+    old: str
+    new: str
+
+
+class Change(NamedTuple):
+    """A file's new content, and what the model is told once it is there."""
+
+    before: Snapshot
+    data: bytes
+    text: str
+    whole: bool = False  # The model supplied all of it.
+    action: Action = Action.APPLIED
+
+
+class Unresolved(NamedTuple):
+    before: Snapshot
+    conflict: Conflict
+
+
+@dataclass(frozen=True)
+class Writer:
+    """The tools that change files."""
+
+    approve: Approver | None
+    resolver: Resolver | None
+    merge: bool
+    backups: bool
+
+    def write(self, call: Call, target: Target, text: str) -> Steps[ToolResult]:
+        return self._change(call, [target], partial(self._plan_write, call, target, text))
+
+    def edit(self, call: Call, edits: Sequence[Edit]) -> Steps[ToolResult]:
+        """Edits of one file apply in order, each to the result of the one before."""
+        by_file: dict[str, list[tuple[str, Edit]]] = {}
+        for number, edit in enumerate(edits, 1):
+            place = f"Edit {number} of {len(edits)}: " if len(edits) > 1 else ""
+            by_file.setdefault(edit.target.real, []).append((place, edit))
+        targets = [edit.target for edit in edits]
+        return self._change(call, targets, lambda known: [_plan_edits(known, e) for e in by_file.values()])
+
+    def _change(
+        self, call: Call, targets: Sequence[Target], planner: Callable[[Known], list[Change] | Unresolved]
+    ) -> Steps[ToolResult]:
+        # A plan that needs no callback lands under this lock. Any other is checked again under a second.
+        with (yield from locked(targets)):
+            binding = Binding(targets if self.approve else ())
+            plan = planner(call.records.known())
+            if self.approve is None and not isinstance(plan, Unresolved):
+                return self._land(call, plan)
+        if isinstance(plan, Unresolved):
+            plan = [(yield from self._resolve(call, plan))]
+        if self.approve is not None:
+            yield from _ask(self.approve, call.tool, targets, plan)
+        with (yield from locked(targets)):
+            binding.require_unmoved()
+            for target, _, disk in (each.before for each in plan):
+                if not _disk.still_holds(target, disk.version):
+                    if self.approve is not None:
+                        raise _outdated(target)
+                    raise _blocked(target, Action.STALE_REFUSED, "changed again during the merge")
+            return self._land(call, plan)
+
+    def _plan_write(self, call: Call, target: Target, text: str, known: Known) -> list[Change] | Unresolved:
+        before = _disk.snapshot(target)
+        current = before.decoded()
+        if current.mark:
+            text = text.removeprefix("\ufeff")
+        base = _merge_base(call, known, before) if self.merge else None
+        if base is None:
+            _require_current(known, target, before.disk)
+            done = f"{'Created' if before.data is None else 'Wrote'} {target.name}."
+            return [Change(before, _text.rewritten(before, text), done, whole=True)]
+        sides = base, text, current.text
+        result = _merging.merged(*map(_text.lines_of, sides))
+        if result is None:
+            return Unresolved(before, Conflict(Path(target.path), *map(_text.plain, sides)))
+        done = f"{target.name} had changed after you read it. Your version was merged with those changes."
+        data = _text.rewritten(before, result)
+        return [Change(before, data, f"{done} {_UNSEEN}", action=Action.STALE_CLEAN_MERGE)]
+
+    def _resolve(self, call: Call, plan: Unresolved) -> Steps[Change]:
+        target = plan.before.target
+        if self.resolver is None:
+            raise _blocked(target, Action.STALE_REFUSED, _CONFLICT)
+        call.emit(Action.RESOLVER_INVOKED, target.label)
+        answer = yield partial(self.resolver, plan.conflict)
+        if isinstance(answer, Failed):
+            log.error("resolver raised", exc_info=answer.error)
+        if not isinstance(answer, str) or not answer.strip():  # An empty reply must not empty the file.
+            raise _blocked(target, Action.RESOLVER_FAILED, f"{_CONFLICT}, and that could not be resolved")
+        done = f"{target.name} had changed in conflict with your version. A resolver merged the two."
+        return Change(plan.before, _text.rewritten(plan.before, answer), f"{done} {_UNSEEN}")
+
+    def _land(self, call: Call, plan: Sequence[Change]) -> ToolResult:
+        """Needs the files' locks."""
+        lines, writes = [], []
+        for (target, old, disk), data, text, whole, _ in plan:
+            lines.append(text)
+            after = Fingerprint(fingerprints.content_version(data))
+            writes.append(Written(target.path, target.real, disk.version, after, whole))
+            if data != old:
+                if self.backups:
+                    _disk.keep_copy(call, BACKUP, target, old)
+                if _disk.is_hard_linked(target):
+                    lines.append(f"The other hard links to {target.name} keep the old content.")
+        known_in_full = None
+        with call.records.own_writes(each.real for each in writes):
+            _disk.replace_all([Replacement(each.before, each.data) for each in plan])
+            with call.surviving():
+                known_in_full = call.records.note_writes(writes)
+        if known_in_full is None:
+            lines.append(
+                "The change is on disk but could not be recorded. View the file before the next one."
+            )
+        for each in plan:
+            target = each.before.target
+            call.emit(each.action, target.label)
+            if self.merge and target.real in (known_in_full or ()):
+                _disk.keep_copy(call, BASE, target, each.data)
+        return ToolResult(True, plan[0].action.value, "\n".join(lines))
+
+
+def _plan_edits(known: Known, group: Sequence[tuple[str, Edit]]) -> Change:
+    before = _disk.snapshot(max((edit.target for _, edit in group), key=lambda each: each.sensitive))
+    text, stale = before.decoded().text, False
+    for place, (target, old, new) in group:
+        stale = _require_viewed(known, target, before.disk)
+        found = _text.occurrences(text, old) if old or text else 1
+        if found != 1:
+            action = Action.STALE_SMART_APPLY_FAILED if stale else Action.NO_MATCH
+            raise target.refusal(action, place + _text.mismatch(target.name, old, found, stale))
+        text = _text.replaced(text, old, new)
+    done = f"Edited {before.target.name}."
+    if stale:
+        done += f" It has also changed since you last read it, and those changes were kept. {_UNSEEN}"
+    return Change(before, _text.encoded(before, text), done)
+
+
+def _merge_base(call: Call, known: Known, before: Snapshot) -> str | None:
+    """The text to merge from, where the model wrote from a version that it knew in full."""
+    target = before.target
+    record, drift, relinked = known.standing(target.path, target.real, before.disk)
+    if target.sensitive or relinked or drift is not DriftKind.CHANGED:
+        return None
+    if record is None or not record.complete or record.invalidated:
+        return None
+    data = call.records.copy(BASE, target.real)
+    if data is None or fingerprints.content_version(data) != record.seen:
+        return None
+    decoded = decode(data)
+    return None if decoded is None else decoded.text
+
+
+def restore(call: Call, target: Target, number: int | None) -> ToolResult:
+    """Not stamped: to the model this is someone else's change."""
+    with _calls.run(locked([target])):
+        data = call.records.copy(BACKUP, target.real, number)
+        if data is None:
+            raise target.refusal(Action.NO_MATCH, f"{target.name} has no such backup. See its history.")
+        before = _disk.snapshot(target)
+        if before.data not in (None, data) and not _disk.keep_copy(call, BACKUP, target, before.data):
+            text = (
+                f"{target.name} cannot be backed up as it stands, so it was left alone. Move it away first."
+            )
+            raise target.refusal(Action.PHASE_ERROR, text)
+        _disk.replace_all([Replacement(before, data)])
+    return call.succeeded(Action.APPLIED, target.label, f"Restored {target.name}.")
+
+
+# What the model must know first.
+
+
+def _require_current(known: Known, target: Target, disk: Fingerprint, *, in_full: bool = True) -> None:
+    """The model must have seen the file as it stands."""
+    record, drift, _ = known.standing(target.path, target.real, disk)
+    if drift is not None:
+        raise _stale(target, drift)
+    if disk.version == ABSENT or not (known.tracking or target.sensitive):
+        return
+    if record is None:
+        raise _unread(target)
+    if in_full and not record.complete:
+        remedy = "View all of it first, in pages if need be, or use edit to change a part."
+        raise _blocked(target, Action.NOT_OBSERVED, "holds content that you have not seen", remedy)
+
+
+def _require_viewed(known: Known, target: Target, disk: Fingerprint) -> bool:
+    """The model must have seen some version of the file. Says whether that version is stale."""
+    record, drift, relinked = known.standing(target.path, target.real, disk)
+    if target.sensitive:  # Whether a text matches would give the content away.
+        _require_current(known, target, disk)
+    if drift is not None and (relinked or drift in (DriftKind.DELETED, DriftKind.CREATED)):
+        raise _stale(target, drift)
+    if disk.version == ABSENT:
+        raise target.refusal(Action.NO_MATCH, f"{target.name} does not exist. Use write to create it.")
+    if record is None and known.tracking:
+        raise _unread(target)
+    return drift is not None
+
+
+def _stale(target: Target, drift: DriftKind) -> Refusal:
+    if drift is DriftKind.DELETED:
+        remedy = "If it should exist again, view it to confirm that it is gone, then write it."
+        return _blocked(target, Action.STALE_REFUSED, _HAPPENED[drift], remedy)
+    return _blocked(target, Action.STALE_REFUSED, _HAPPENED[drift])
+
+
+def _unread(target: Target) -> Refusal:
+    remedy = "View it first. A view counts once you have received its result."
+    return _blocked(target, Action.NOT_OBSERVED, "exists, and you have not read it", remedy)
+
+
+def _blocked(target: Target, action: Action, reason: str, remedy: str = _VIEW_ALL) -> Refusal:
+    if target.sensitive and reason != _HAPPENED[DriftKind.DELETED]:
+        remedy = "It is a sensitive file that you cannot view, so ask the user to make the change."
+    return target.refusal(action, f"WRITE BLOCKED: {target.name} {reason}. Nothing was written. {remedy}")
+
+
+# Approvals.
+
+
+class Binding:
+    """The files' metadata at one moment. It reads no content."""
+
+    def __init__(self, targets: Iterable[Target]) -> None:
+        self._marks = {target: _mark(target) for target in targets}
+
+    def require_unmoved(self) -> None:
+        for target, mark in self._marks.items():
+            if _mark(target) != mark:
+                raise _outdated(target)
+
+
+def _mark(target: Target) -> tuple[str, Signature | None]:
+    return fingerprints.leads_to(target.path), fingerprints.signature(target.path)
+
+
+def _outdated(target: Target) -> Refusal:
+    reason = "was changed or touched while the change waited for approval"
+    return _blocked(target, Action.APPROVAL_STALE, reason, "Read it again, then retry.")
+
+
+def _ask(approve: Approver, tool: str, targets: Sequence[Target], changes: Sequence[Change]) -> Steps[None]:
+    paths = tuple(dict.fromkeys(Path(target.path) for target in targets))
+    answer = yield partial(approve, ApprovalRequest(tool, paths, "".join(map(_diff, changes))))
+    if isinstance(answer, Failed):
+        log.error("approve raised", exc_info=answer.error)
+        text = "Asking for approval failed. Nothing was written. Tell the user."
+        raise targets[0].refusal(Action.PHASE_ERROR, text)
+    if answer is not True:  # The "no" that someone typed is truthy too.
+        text = "The change was not approved. Nothing was written. Ask the user how to go on."
+        raise targets[0].refusal(Action.CANCELLED, text)
+
+
+def _diff(change: Change) -> str:
+    target = change.before.target
+    if target.sensitive:
+        return f"--- {target.name}\n+++ {target.name}\n[A sensitive file: its content is not shown.]\n"
+    after = decode(change.data)
+    old, new = _text.lines_of(change.before.decoded().text), _text.lines_of(after.text if after else "")
+    lines = (line.removesuffix("\n") for line in _merging.unified(old, new, target.name))
+    # For a terminal, where tabs and angle brackets are harmless.
+    return "".join(re.sub(r"[^\t<>]+", lambda part: escape(part[0]), line) + "\n" for line in lines)
 
 
 class Writing:
-    """A context manager, sync or async, for one change."""
+    """The same guard around a tool of the user's own: a context manager, sync or async, for one change."""
 
-    def __init__(self, engine: Engine, paths: Sequence[object], name: str, partial: bool) -> None:
-        self._engine, self._paths, self._partial = engine, paths, partial
-        self._report, self._run = engine.report(name), Run()
+    def __init__(
+        self, writer: Writer, call: Call, scope: Scope, paths: Sequence[object], partial: bool
+    ) -> None:
+        self._writer, self._scope, self._paths, self._partial = writer, scope, paths, partial
+        self._call, self._run = call, Run()
         self._versions: dict[Target, str] = {}
         self._held = ExitStack()
         self._handover = threading.Lock()
         self._abandoned = False
 
     def __enter__(self) -> Run:
-        return _steps.run(self._begin())
+        return _calls.run(self._begin())
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         with self._held:
             if failure is None:
                 self._stamp()
             else:  # What it left on disk is unknown to the model, and so stays a change.
-                self._report.emit(Action.PHASE_ERROR)
+                self._call.emit(Action.PHASE_ERROR)
         self._watcher.finish(self._run, tell=failure is None)
-        self._report.save()
+        self._call.save()
 
     async def __aenter__(self) -> Run:
         try:
-            return await _steps.arun(self._begin())
+            return await _calls.arun(self._begin())
         except BaseException:
             # The thread of a cancelled task runs on, and may yet get the locks.
             with self._handover:
@@ -56,68 +376,68 @@ class Writing:
         await off_loop(lambda: self.__exit__(failure))
 
     def _begin(self) -> Steps[Run]:
-        engine, report = self._engine, self._report
-        report.emit(None)
-        self._watcher = FileWatcher(engine.handle, engine.scope.root, report)
+        approve, call = self._writer.approve, self._call
+        call.emit(None)
+        self._watcher = FileWatcher(call)
         try:
-            with refusing(report):
-                targets = [engine.scope.target(path) for path in self._paths]
-                binding, approved = _approvals.Binding(targets if engine.approve else ()), None
-                if engine.approve is not None:
+            with call.refusing():
+                targets = [self._scope.target(path) for path in self._paths]
+                binding, approved = Binding(targets if approve else ()), None
+                if approve is not None:
                     approved = self._checked(targets)
-                    yield from _approvals.ask(engine.approve, report.tool, targets, ())
+                    yield from _ask(approve, call.tool, targets, ())
                 yield from self._hold(targets, binding, approved)
         except Refusal as refusal:
-            report.save()
+            call.save()
             raise refusal.as_error() from refusal.__cause__
         return self._run
 
     def _hold(
-        self, targets: Sequence[Target], binding: _approvals.Binding, approved: dict[Target, str] | None
+        self, targets: Sequence[Target], binding: Binding, approved: dict[Target, str] | None
     ) -> Steps[None]:
         with (yield from locked(targets)) as held:
             binding.require_unmoved()
             for target, version in (approved or {}).items():
                 if not _disk.still_holds(target, version):
-                    raise _approvals.outdated(target)
-            for target in self._checked(targets) if self._engine.backups.enabled else ():
-                self._keep(self._engine.backups, target)
+                    raise _outdated(target)
+            for target in self._checked(targets) if self._writer.backups else ():
+                self._keep(BACKUP, target)
             self._versions = self._checked(targets)  # Last, so that the body follows at once.
-            held.enter_context(own_writes(self._engine.handle, targets))
+            held.enter_context(self._call.records.own_writes(target.real for target in targets))
             with self._handover:
                 if not self._abandoned:
                     self._held = held.pop_all()
 
     def _checked(self, targets: Sequence[Target]) -> dict[Target, str]:
-        known = _knowledge.load(self._engine.handle)
+        known = self._call.records.known()
         versions = {}
         for target in targets:
             if os.path.exists(target.real) and not os.path.isfile(target.real):
                 raise target.refusal(Action.PATH_REJECTED, f"{target.name} is not a regular file. Name one.")
             if fingerprints.leads_to(target.path) != target.real:
-                raise _rules.blocked(target, Action.STALE_REFUSED, "leads to another file now")
+                raise _blocked(target, Action.STALE_REFUSED, "leads to another file now")
             disk = fingerprints.take(target.real)
-            _rules.require_current(known, target, disk, in_full=not self._partial)
+            _require_current(known, target, disk, in_full=not self._partial)
             versions[target] = disk.version
         return versions
 
     def _stamp(self) -> None:
         writes = [
-            Written(target, version, after, whole=False)
+            Written(target.path, target.real, version, after, whole=False)
             for target, version in self._versions.items()
             if (after := fingerprints.take(target.real)).version != UNREADABLE
         ]
         known_in_full: set[str] = set()
-        with self._report.surviving():
-            known_in_full = _knowledge.note_writes(self._engine.handle, writes)
+        with self._call.surviving():
+            known_in_full = self._call.records.note_writes(writes)
         for target in self._versions:
-            self._report.emit(Action.APPLIED, target.label)
-            if target.real in known_in_full:
-                self._keep(self._engine.bases, target)
+            self._call.emit(Action.APPLIED, target.label)
+            if self._writer.merge and target.real in known_in_full:
+                self._keep(BASE, target)
 
-    def _keep(self, copies: Copies, target: Target) -> None:
-        if copies.enabled and not target.sensitive:
-            with suppress(Refusal):
-                copies.keep(self._report, target, _disk.snapshot(target).data)
-                return
-            self._report.emit(copies.failure, target.label)
+    def _keep(self, kind: CopyKind, target: Target) -> None:
+        try:
+            if not target.sensitive:
+                _disk.keep_copy(self._call, kind, target, _disk.snapshot(target).data)
+        except Refusal:
+            self._call.emit(Action.HISTORY_FAILED if kind is BASE else Action.BACKUP_FAILED, target.label)

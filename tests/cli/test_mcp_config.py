@@ -28,10 +28,10 @@ def test_a_relative_store_is_found_from_any_folder(run, folder, monkeypatch, db)
     assert "credentials" not in result.stderr
 
 
-def test_half_of_the_extra_is_not_enough(run, monkeypatch):
-    program = "import sys; sys.modules['filelock'] = None; from since.mcp import main; main()"
+def test_a_missing_extra_is_named(run, monkeypatch):
+    program = "import sys; sys.modules['mcp'] = None; from since.mcp import main; main()"
     done = subprocess.run([sys.executable, "-c", program], input="", capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (2, "")
     assert "since-sdk[mcp]" in done.stderr
-    monkeypatch.setitem(sys.modules, "filelock", None)
+    monkeypatch.setitem(sys.modules, "mcp", None)
     assert "since-sdk[mcp]" in run("mcp", "config", "cursor").stderr

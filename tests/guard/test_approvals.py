@@ -6,7 +6,7 @@ import pytest
 
 from since import UsageError
 from since._files import fingerprints
-from since.guard import FileTools, StaleWrite, WriteRefused, _approvals, _locks, _writing
+from since.guard import FileTools, StaleWrite, WriteRefused, _disk, _writing
 from tests.guard.support import LINES, changed, outcome
 
 
@@ -53,7 +53,7 @@ def test_a_file_created_during_the_wait_is_kept(make, folder, change):
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_content_is_checked_where_metadata_shows_nothing(make, path, change, monkeypatch):
-    monkeypatch.setattr(_approvals, "_mark", lambda _: None)
+    monkeypatch.setattr(_writing, "_mark", lambda _: None)
     tools = make(approve=lambda _: bool(path.write_text(changed(90))))
     tools.view(path)
     assert CHANGES[change](tools, path).action == "approval_stale"
@@ -61,12 +61,12 @@ def test_content_is_checked_where_metadata_shows_nothing(make, path, change, mon
 
 def test_the_binding_reads_no_content(tools, path, monkeypatch):
     monkeypatch.setattr(fingerprints, "_opened", lambda _: pytest.fail("A file was opened."))
-    _approvals.Binding([tools._engine.scope.target(path)]).require_unmoved()
+    _writing.Binding([tools._scope.target(path)]).require_unmoved()
 
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_no_lock_is_held_during_the_wait(make, store, path, folder, change, monkeypatch):
-    monkeypatch.setattr(_locks, "WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(_disk, "WAIT_SECONDS", 0.05)
     other = FileTools(store.session("bob"), folder)
     tools = make(approve=lambda _: other.view(path).ok and other.write(path, "theirs").ok)
     tools.view(path)
@@ -139,7 +139,7 @@ def test_writing_checks_then_stamps(tools, path, session, folder):
 
 
 def test_writing_holds_the_lock_and_a_failure_leaves_the_file_stale(tools, path, monkeypatch):
-    monkeypatch.setattr(_locks, "WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(_disk, "WAIT_SECONDS", 0.05)
     tools.view(path)
     with pytest.raises(OSError, match="half"), tools.writing(path):
         assert "still busy" in tools.write(path, "other").text
@@ -154,7 +154,7 @@ def test_a_task_cancelled_while_it_waits_for_the_lock_does_not_keep_it(tools, pa
     def slowly(targets):
         waiting.set()
         go.wait(30)
-        return _locks.locked(targets)
+        return _disk.locked(targets)
 
     async def work():
         task = asyncio.ensure_future(writing.__aenter__())
@@ -164,7 +164,7 @@ def test_a_task_cancelled_while_it_waits_for_the_lock_does_not_keep_it(tools, pa
         go.set()
 
     monkeypatch.setattr(_writing, "locked", slowly)
-    monkeypatch.setattr(_locks, "WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(_disk, "WAIT_SECONDS", 0.05)
     tools.view(path)
     writing = tools.writing(path)
     asyncio.run(work())

@@ -10,9 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from since._db import guard
-from since.guard import Conflict, _copies, _diffing
-from since.guard._merging import merged
+from since.guard import Conflict, _disk, _merging
+from since.guard._text import lines_of
 from tests.guard.support import LINES, NOTICE, actions, changed, outcome
+
+
+def merged(*texts):
+    return _merging.merged(*map(lines_of, texts))
 
 
 def test_a_clean_merge_lands_and_a_second_write_from_the_old_copy_does_not(make, path):
@@ -134,7 +138,7 @@ def test_hunks_rebuild_the_new_text_with_the_fewest_changes():
     rng = random.Random(4)
     for _ in range(500):
         old, new = (rng.choices(letters, k=rng.randint(0, 9)) for letters in ("aabcx", "abbcy"))
-        found, rebuilt, longest = _diffing.hunks(old, new), list(old), [0] * (len(new) + 1)
+        found, rebuilt, longest = _merging.hunks(old, new), list(old), [0] * (len(new) + 1)
         for start, end, lines in reversed(found):
             rebuilt[start:end] = lines
         for line in old:
@@ -150,7 +154,7 @@ def test_a_unified_diff_has_the_standard_form():
     for _ in range(300):
         old = [str(number) for number in range(rng.randint(0, 40))]
         new = [line for at in [*old, "end"] for line in rng.choices([[at], [], [f"+{at}", at]], [9, 1, 1])[0]]
-        assert list(_diffing.unified(old, new, "a")) == list(
+        assert list(_merging.unified(old, new, "a")) == list(
             difflib.unified_diff(old, new, "a", "a", lineterm="")
         )
 
@@ -219,7 +223,7 @@ def test_a_restore_never_destroys_what_it_cannot_back_up(make, path, monkeypatch
     tools = make(backups=True)
     tools.view(path)
     tools.write(path, "precious")
-    monkeypatch.setattr(_copies, "LARGEST", 3)
+    monkeypatch.setattr(_disk, "LARGEST_COPY", 3)
     assert not tools.restore(path).ok
     assert path.read_text() == "precious"
 

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from since.guard import FileTools, _disk, _locks, _paging
+from since._files import locks
+from since.guard import FileTools, _disk, _viewing
 from tests.guard.support import LINES, changed, outcome
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs links and owners")
@@ -46,7 +47,7 @@ def test_async_writers_that_wait_leave_the_holder_a_thread(tools, path, monkeypa
         edit = tools.acall("edit", {"path": path, "old": "line 2.", "new": "LINE 2!"})
         await asyncio.gather(append(), edit, append(), append())
 
-    monkeypatch.setattr(_locks, "WAIT_SECONDS", 10)
+    monkeypatch.setattr(_disk, "WAIT_SECONDS", 10)
     tools.view(path)
     asyncio.run(work())
     assert path.read_text() == changed(2) + "+++"
@@ -54,7 +55,7 @@ def test_async_writers_that_wait_leave_the_holder_a_thread(tools, path, monkeypa
 
 @pytest.mark.parametrize("batched", [False, True])
 def test_a_cancelled_view_lifts_no_block(tools, path, monkeypatch, batched):
-    reading, go, page_of = threading.Event(), threading.Event(), _paging.page_of
+    reading, go, page_of = threading.Event(), threading.Event(), _viewing.page_of
 
     def slowly(*arguments):
         reading.set()
@@ -71,7 +72,7 @@ def test_a_cancelled_view_lifts_no_block(tools, path, monkeypatch, batched):
 
     tools.view(path)
     path.write_text(changed(90))
-    monkeypatch.setattr(_paging, "page_of", slowly)
+    monkeypatch.setattr(_viewing, "page_of", slowly)
     with tools.batch() if batched else nullcontext():
         asyncio.run(work())
     assert outcome(tools.write(path, changed(2))) == (False, "stale_refused")
@@ -96,11 +97,11 @@ def test_another_writers_half_staged_file_is_never_put_in_place(tools, path, mon
 @posix
 def test_the_lock_folder_is_private_and_never_a_link(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "access", lambda *_: False)
-    monkeypatch.setattr(_locks, "tempfile", SimpleNamespace(gettempdir=lambda: str(tmp_path)))
-    locks = tmp_path / f"since-locks-{os.getuid()}"
-    locks.mkdir()
-    locks.chmod(0o777)
-    assert _locks._folder() == str(locks) and locks.stat().st_mode & 0o777 == 0o700
-    locks.symlink_to(locks.rename(tmp_path / "elsewhere"))
+    monkeypatch.setattr(locks, "tempfile", SimpleNamespace(gettempdir=lambda: str(tmp_path)))
+    made = tmp_path / f"since-locks-{os.getuid()}"
+    made.mkdir()
+    made.chmod(0o777)
+    assert locks.folder() == str(made) and made.stat().st_mode & 0o777 == 0o700
+    made.symlink_to(made.rename(tmp_path / "elsewhere"))
     with pytest.raises(PermissionError, match="not this user's own"):
-        _locks._folder()
+        locks.folder()

@@ -3,7 +3,8 @@ import asyncio
 import pytest
 
 from since import UsageError, since_time
-from since.guard import FileTools, _knowledge
+from since._files.guard import GuardRecords
+from since.guard import FileTools
 from tests.guard.support import LINES, NOTICE, changed
 from tests.support import user
 
@@ -120,7 +121,7 @@ def test_reobserve_takes_only_the_calls_own_changes(tools, session, folder):
 
 
 def test_a_parallel_look_does_not_take_an_own_write_for_news(tools, path, monkeypatch):
-    seen, note = [], _knowledge.note_writes
+    seen, note = [], GuardRecords.note_writes
 
     def look_first(*arguments):
         with tools.watch("parallel") as run:
@@ -128,7 +129,7 @@ def test_a_parallel_look_does_not_take_an_own_write_for_news(tools, path, monkey
         seen.append(run.notice)
         return note(*arguments)
 
-    monkeypatch.setattr(_knowledge, "note_writes", look_first)
+    monkeypatch.setattr(GuardRecords, "note_writes", look_first)
     tools.view(path)
     assert tools.write(path, "new").text == "Wrote a.txt."
     assert seen == [""]

@@ -42,14 +42,14 @@ def test_the_ring_keeps_the_newest(make, options, kept):
 def test_a_failed_backup_or_history_does_not_stop_the_edit(make, path, monkeypatch):
     tools = make(merge=True, backups=True)
     tools.view(path)
-    monkeypatch.setattr(guard, "add", broken)
+    monkeypatch.setattr(guard, "add_copy", broken)
     assert tools.write(path, "new").ok and path.read_text() == "new"
     assert actions(tools)[1:] == ["backup_failed", "applied", "history_failed"]
     assert tools.status() == "warn: history_failed"
 
 
 def test_failed_telemetry_does_not_stop_the_edit(tools, path, monkeypatch):
-    monkeypatch.setattr(guard, "append", broken)
+    monkeypatch.setattr(guard, "append_events", broken)
     tools.view(path)
     assert tools.write(path, "new").ok and path.read_text() == "new"
 

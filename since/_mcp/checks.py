@@ -1,9 +1,10 @@
-"""`stamp_file_read`, `check_staleness` and `invalidate_source`."""
+"""The four tools that every server has, and the lists of what is stale that end every reply."""
 
 import json
 import math
 import os
 import stat
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
@@ -13,12 +14,11 @@ from typing_extensions import TypedDict
 from since import _block
 from since._errors import FileError, NotTracked, UsageError
 from since._files import ledger
-from since._files.reader import MODEL
-from since._mcp import notices
 from since._mcp.tool import Arguments, Reply, Result, Tool, input_schema, output_schema, parsed
 from since._mcp.workspace import Workspace
-from since._session import reader_of
+from since._session import reader_of, status_of
 from since._staleness import ABSENT, UNREADABLE, Drift, DriftKind
+from since._time import MACHINE, SECOND, Span, known_here, local_time
 
 PAGE_SIZE = 50
 
@@ -69,10 +69,26 @@ class Invalidated(Result):
     invalidated: bool
 
 
-class FileChecks:
+class Sitting(TypedDict):
+    start: str
+    end: str
+
+
+class Duration(Result):
+    session_id: str
+    now: str
+    timezone: str
+    total_seconds: int
+    active_seconds: int
+    gap_seconds: Annotated[int | None, Field(description="Since the last activity; null at the first call.")]
+    sitting_count: int
+    sittings: Annotated[list[Sitting], Field(description="The latest ten, oldest first.")]
+
+
+class Checks:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._files = workspace.session.files
+        self._files, self._reader = workspace.session.files, reader_of(workspace.session)
 
     def tools(self) -> list[Tool]:
         return [
@@ -106,6 +122,16 @@ class FileChecks:
                 output_schema(Invalidated),
                 self._invalidate,
             ),
+            Tool(
+                "session_duration",
+                "Tell the time and the session's length",
+                "Get the date and time now, the user's time zone, the gap since the last activity, and the "
+                "session's sittings. Call it when a new request arrives, and whenever the time matters.",
+                input_schema(Arguments),
+                output_schema(Duration),
+                self._duration,
+                read_only=True,
+            ),
         ]
 
     def _stamp(self, arguments: dict[str, Any]) -> Reply:
@@ -119,7 +145,7 @@ class FileChecks:
             except (FileError, UsageError) as error:
                 problems.append(str(error))
         if observations:
-            ledger.stamp(workspace.handle, MODEL, observations)
+            self._reader.stamp(observations)
         read = [observation.path for observation in observations if observation.seen != ABSENT]
         gone = [observation.path for observation in observations if observation.seen == ABSENT]
         lines = [
@@ -138,12 +164,11 @@ class FileChecks:
         return [filepath]
 
     def _require_room(self, files: int) -> None:
-        with self._workspace.handle.read() as (_, state):
-            if files > state.max_files:
-                raise UsageError(
-                    f"This session tracks at most {state.max_files:,} files (its max_files), so nothing was "
-                    "stamped. Stamp only the files that you rely on."
-                )
+        if files > (most := status_of(self._workspace.session).max_files):
+            raise UsageError(
+                f"This session tracks at most {most:,} files (its max_files), so nothing was "
+                "stamped. Stamp only the files that you rely on."
+            )
 
     def _observation(self, path: str) -> ledger.Observation:
         # We cannot know how much was read, so a stamp never permits a guarded whole-file write.
@@ -212,20 +237,55 @@ class FileChecks:
             page=page,
             pages=pages,
         )
-        return Reply(text, checked, notice=notices.page(workspace, shown, len(stale), page, pages))
+        return Reply(text, checked, notice=_page_notice(workspace, shown, len(stale), page, pages))
 
     def _invalidate(self, arguments: dict[str, Any]) -> Reply:
         source_id = parsed(InvalidateArguments, arguments).source_id
         known = self._workspace.session.sources.invalidate(source_id)
         for given in {source_id, source_id.removeprefix("read:")} - {""}:
             with suppress(UsageError):  # An id need not be a possible path.
-                known |= reader_of(self._workspace.session).invalidate(self._workspace.path(given))
+                known |= self._reader.invalidate(self._workspace.path(given))
         name = _block.escape(source_id)
         if known:
             text = f"Invalidated {name}. It is stale until it is stamped again."
         else:
             text = f"Nothing was invalidated: no file or source {name} is stamped in this session."
         return Reply(text, Invalidated(source_id=source_id, invalidated=known))
+
+    def _duration(self, arguments: dict[str, Any]) -> Reply:
+        parsed(Arguments, arguments)
+        workspace = self._workspace
+        status = status_of(workspace.session, _block.MOST_NAMED + 1)
+        now, gap, totals, spans = status.now, workspace.gap, status.totals, status.sittings
+        zone = status.zone if known_here(status.zone) else "UTC"
+        local = local_time(now, zone)
+        zone_name = local.tzname() or zone if zone == MACHINE else zone
+        latest = spans[-_block.MOST_NAMED :]
+        lines = [
+            _block.now_line(now, status.zone),
+            f"Zone: {zone_name}",
+            "Gap: none, this is the first activity"
+            if gap is None
+            else f"Gap: {_block.duration_text(gap)} since the last activity",
+            _block.sittings_line(totals, now),
+        ]
+        if len(spans) > 1:
+            lines.append("Sittings:" if spans == latest else "Latest sittings:")
+            before = [None, *spans][-len(latest) - 1 : -1]
+            lines += [
+                _sitting_line(span, earlier, zone) for span, earlier in zip(latest, before, strict=True)
+            ]
+        data = Duration(
+            session_id=workspace.session.id,
+            now=_iso(now, zone),
+            timezone=zone_name,
+            total_seconds=totals.total(now) // SECOND,
+            active_seconds=totals.active // SECOND,
+            gap_seconds=None if gap is None else gap // SECOND,
+            sitting_count=totals.sittings,
+            sittings=[Sitting(start=_iso(span.start, zone), end=_iso(span.end, zone)) for span in latest],
+        )
+        return Reply("\n".join(lines), data)
 
 
 def _stale_file(drift: Drift) -> StaleFile:
@@ -236,3 +296,40 @@ def _stale_file(drift: Drift) -> StaleFile:
         cause=drift.cause,
         by_stat=drift.by_stat,
     )
+
+
+def _sitting_line(span: Span, earlier: Span | None, zone: str) -> str:
+    line = f"- {_block.clock_text(span.start, zone)}, for {_block.duration_text(span.end - span.start)}"
+    return f"{line}, after a pause of {_block.duration_text(span.start - earlier.end)}" if earlier else line
+
+
+def _iso(at: int, zone: str) -> str:
+    return local_time(at, zone).isoformat(timespec="seconds")
+
+
+def notice(workspace: Workspace) -> str:
+    """Names as many files as a block does; empty where nothing is stale."""
+    stale = reader_of(workspace.session).stale()
+    lines, named = ledger.describe(stale, workspace.now(), workspace.root)
+    hint = ["check_staleness lists all the changed files."] if len(named) < len(stale) else []
+    return "\n".join([*_sources(workspace), *hint, *lines])
+
+
+def _page_notice(workspace: Workspace, shown: Sequence[Drift], total: int, number: int, pages: int) -> str:
+    """Names every file on one page of the whole list."""
+    lines = _sources(workspace)
+    if pages > 1:
+        lines.append(f"Page {number} of {pages}, of {total} changed files.")
+    if number < pages:
+        lines[-1] += f" Ask for page={number + 1} next, or for page 1 again once you have stamped any."
+    if shown:
+        now = workspace.now()
+        lines += [_block.FILES_LABEL, *(f"- {_block.drift_text(d, now, workspace.root)}" for d in shown)]
+    return "\n".join(lines)
+
+
+def _sources(workspace: Workspace) -> list[str]:
+    stale = workspace.session.sources.stale()
+    now = workspace.now()
+    items = [_block.source_text(source, now) for source in stale[-_block.MOST_NAMED :]]
+    return _block.listing(_block.SOURCES_LABEL, items, len(stale))

@@ -1,0 +1,191 @@
+"""What the file tools keep in a session: the model's knowledge of files, copies of them, and events."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from since._backend import Handle
+from since._db import guard, sessions
+from since._db.files import Key
+from since._db.guard import CopyKind, EventRow, Span
+from since._files import ledger
+from since._files.reader import MODEL, Reader
+from since._staleness import ABSENT, DriftKind, FileRecord, Fingerprint, verdict
+
+__all__ = ["BACKUP", "BASE", "CopyKind", "EventRow", "GuardRecords", "Known", "Span", "View", "Written"]
+
+BASE, BACKUP = CopyKind("base", 1), CopyKind("backup", 10)
+
+# The session and real path of each write of this process that is yet to be stamped. A parallel
+# call that looks just then must not take it for someone else's.
+_under_way: set[tuple[str, str]] = set()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_under_way.clear)
+
+
+class Standing(NamedTuple):
+    """The model's knowledge against one version on disk."""
+
+    record: FileRecord | None
+    drift: DriftKind | None
+    relinked: bool = False  # The path led to another file when it was read.
+
+
+class Known(NamedTuple):
+    """The ledger at one moment."""
+
+    records: dict[Key, FileRecord]
+    tracking: bool
+
+    def serial(self, real: str) -> int | None:
+        record = self.records.get((MODEL, real))
+        return None if record is None else record.serial
+
+    def standing(self, path: str, real: str, disk: Fingerprint) -> Standing:
+        record = self.records.get((MODEL, real))
+        if record is None or path not in record.paths:
+            for other in self.records.values():
+                if other.reader == MODEL and path in other.paths:
+                    return Standing(other, DriftKind.CHANGED, relinked=True)
+        return Standing(record, None if record is None else verdict(record._replace(disk=disk)))
+
+
+class View(NamedTuple):
+    """Lines that were shown."""
+
+    path: str
+    real: str
+    disk: Fingerprint
+    spans: list[Span]
+    line_count: int
+    serial: int | None  # Of the file's record before it was read.
+
+
+class Written(NamedTuple):
+    """The model's own change of a file from the version `before`."""
+
+    path: str
+    real: str
+    before: str
+    after: Fingerprint
+    whole: bool  # The model supplied all of the content.
+
+
+class GuardRecords:
+    """Each method is at most one transaction."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+        self.session_id = handle.name
+        self.reader = Reader(handle)
+
+    def now(self) -> int:
+        return self._handle.backend.now()
+
+    def known(self) -> Known:
+        with self._handle.read() as (tx, state):
+            return Known(ledger.load(self._handle.backend, tx, state), state.max_files > 0)
+
+    def note_view(self, view: View) -> bool:
+        """Stamp a view, and say whether the model now knows the file in full."""
+        backend, key, disk = self._handle.backend, (MODEL, view.real), view.disk
+        with self._handle.write() as (tx, state):
+            if state.max_files == 0:
+                return False
+            known = ledger.load(backend, tx, state)
+            before = known.get(key)
+            if before is not None and before.serial != view.serial and before.seen != disk.version:
+                return False  # The model's own write, or a later view, has overtaken this one.
+            spans, whole = _joined(view.spans), [(0, view.line_count)] if view.line_count else []
+            if spans != whole and before and before.seen == disk.version and not before.invalidated:
+                spans = _joined([*spans, *guard.load_pages(tx, state.key, before)])
+            observation = ledger.Observation(view.path, view.real, disk.version, disk, spans == whole)
+            put, drop = ledger.changes(known, state, MODEL, [observation], backend.now())
+            if before is not None and before.told == before.disk.version != disk.version:
+                # A change that came after the view has been told already.
+                put[key] = put[key]._replace(disk=before.disk, told=before.told, cause=before.cause)
+            ledger.change(backend, tx, state, put.values(), drop)
+            if not put[key].complete:
+                guard.save_pages(tx, state.key, put[key], spans)
+            return put[key].complete
+
+    def note_writes(self, writes: Sequence[Written]) -> set[str]:
+        """Stamp the model's own changes, and give the real paths that it now knows in full."""
+        backend = self._handle.backend
+        with self._handle.write() as (tx, state):
+            if state.max_files == 0:
+                return set()
+            known = Known(ledger.load(backend, tx, state), True)
+            observations, behind = [], []
+            for path, real, before, after, whole in writes:
+                record, drift, _ = known.standing(path, real, Fingerprint(before))
+                complete = whole or ABSENT in (before, after.version)
+                if record is not None and not complete:
+                    complete = drift is None and record.complete
+                    if drift is not None and record.real_path == real:
+                        behind.append(record)
+                observations.append(ledger.Observation(path, real, after.version, after, complete))
+            put, drop = ledger.changes(known.records, state, MODEL, observations, backend.now())
+            for old in behind:
+                # Someone else's change is still unread, so the file stays stale. Ours is no news.
+                new = put[old.key]
+                put[old.key] = old._replace(
+                    paths=new.paths, serial=new.serial, disk=new.disk, told=new.seen, complete=False
+                )
+            ledger.change(backend, tx, state, put.values(), drop)
+            return {each.real for each in writes if put[MODEL, each.real].complete}
+
+    @contextmanager
+    def own_writes(self, real_paths: Iterable[str]) -> Iterator[None]:
+        """Keep these files out of `stale` until their changes are stamped. Needs their locks."""
+        keys = {(self.session_id, real) for real in real_paths}
+        _under_way.update(keys)
+        try:
+            yield
+        finally:
+            _under_way.difference_update(keys)
+
+    def stale(self, cause: str | None) -> list[FileRecord]:
+        return [r for r in self.reader.stale(cause) if (self.session_id, r.real_path) not in _under_way]
+
+    def all_fresh(self, cause: str) -> bool:
+        """A cheaper look than `stale`, at the records that this process last held. False in doubt."""
+        if (cached := self._handle.backend.files.get(self.session_id)) is None:
+            return False
+        own = [record for record in cached.records.values() if record.reader == MODEL]
+        return not ledger.compare(self._handle, cached.session_key, own, cause)
+
+    def add_copy(self, kind: CopyKind, real: str, data: bytes) -> None:
+        with self._handle.write() as (tx, state):
+            guard.add_copy(tx, state.key, kind, real, data, self.now())
+
+    def copy(self, kind: CopyKind, real: str, number: int | None = None) -> bytes | None:
+        """The copy with this id, or else the newest."""
+        with self._handle.read() as (tx, state):
+            return guard.copy_content(tx, state.key, kind, real, number)
+
+    def copies(self, kind: CopyKind, real: str) -> list[tuple[int, int, int]]:
+        """The id, time and size of each, newest first."""
+        with self._handle.read() as (tx, state):
+            return guard.list_copies(tx, state.key, kind, real)
+
+    def add_events(self, rows: Sequence[EventRow], capacity: int) -> None:
+        backend = self._handle.backend
+        with backend.database.write() as tx:  # The session's own row does not change.
+            state = sessions.lock_or_create(tx, self.session_id, backend.now)
+            guard.append_events(tx, state.key, rows, capacity)
+
+    def events(self) -> list[EventRow]:
+        with self._handle.read() as (tx, state):
+            return guard.load_events(tx, state.key)
+
+
+def _joined(spans: Iterable[Span]) -> list[Span]:
+    result: list[Span] = []
+    for start, end in sorted(spans):
+        if result and start <= result[-1][1]:
+            result[-1] = result[-1][0], max(end, result[-1][1])
+        else:
+            result.append((start, end))
+    return result
