@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from heapq import nlargest
 from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import UUID
 
@@ -13,6 +14,7 @@ from since._db.files import Key
 from since._db.sessions import SessionState
 from since._db.targets import AnyTarget, parse_target
 from since._db.transaction import Transaction
+from since._db.turns import Node
 from since._errors import UsageError
 from since._staleness import FileRecord
 from since._threads import Cache
@@ -21,12 +23,13 @@ from since._time import Duration, Zone, count, duration, instant, zone_name
 if TYPE_CHECKING:
     from sqlalchemy import ColumnElement
 
-    from since._turns.turns import Turns
-
 SessionId = str | int | UUID
 Clock = Callable[[], datetime]
 
 _CACHED_FILE_RECORDS = 50_000
+_CACHED_TURNS = 50_000
+_SPARE_NODES = 1000
+_MOST_UNSTORED = 100
 # Deleting in batches lets live chats take their turn at the write lock.
 _DELETED_AT_ONCE = 100
 
@@ -37,23 +40,42 @@ class CachedFiles(NamedTuple):
     records: dict[Key, FileRecord]  # Never changed once cached, so threads can share it.
 
 
-class Backend:
-    """A database, its clock and its caches.
+class CachedTurns:
+    """What a process keeps of one session between turns: digests and blocks, and no message text."""
 
-    `turns` builds the chat layer. It is passed in because that layer lies above sessions.
-    """
+    def __init__(self, key: int = 0) -> None:
+        self.key = key
+        self.nodes: dict[int, Node] = {}
+        self.newest = 0
+        # Requests that went out without a new block while the store was down.
+        self.unstored: dict[bytes, None] = {}
+
+    def note_unstored(self, request: bytes) -> None:
+        self.unstored[request] = None
+        for oldest in list(self.unstored)[:-_MOST_UNSTORED]:
+            self.unstored.pop(oldest, None)
+
+    def keep(self, path: list[Node]) -> None:
+        """Learn the nodes of a request, and let go of those far from it."""
+        if len(self.nodes) > 2 * (len(path) + _SPARE_NODES):
+            self.nodes = dict(nlargest(_SPARE_NODES, list(self.nodes.items())))
+        self.nodes.update({node.id: node for node in path})
+
+
+class Backend:
+    """A database, its clock and its caches."""
 
     def __init__(
         self,
         target: AnyTarget | None,
-        turns: "Callable[[], Turns]",
         clock: Clock | None = None,
         keep_text: bool = True,
     ) -> None:
         self.database = Database(parse_target(target))
         self.keep_text = keep_text
         self.files: Cache[CachedFiles] = Cache(_CACHED_FILE_RECORDS)
-        self.turns = turns()
+        self.turns: Cache[CachedTurns] = Cache(_CACHED_TURNS)
+        self.failing = False  # The present outage has been warned of.
         self._clock = clock
         if self.database.target.path is not None:
             targets.note_open_database(self.database.target.path)
@@ -71,7 +93,7 @@ class Backend:
                 names = sessions.remove(tx, which, _DELETED_AT_ONCE)
             for name in names:
                 self.files.drop(name)
-                self.turns.forget(name)
+                self.turns.drop(name)
             removed += len(names)
             if len(names) < _DELETED_AT_ONCE:
                 break

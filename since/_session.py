@@ -1,62 +1,86 @@
 """One person's conversation: its messages, its timeline, its files and its blocks."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Hashable, Sequence
+from contextlib import nullcontext, suppress
 from datetime import datetime
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, Unpack
 
 from since import _block
-from since._backend import Handle
+from since._backend import Handle, Settings
 from since._db import messages as stored_messages
 from since._db import sittings, sources
-from since._errors import UsageError
+from since._errors import StoreError, UsageError
 from since._files import ledger
 from since._files.guard import GuardRecords
 from since._files.reader import MODEL, Files, Reader
 from since._recall import recall
 from since._sources import Sources, describe
+from since._staleness import FileRecord
 from since._threads import off_loop
 from since._time import (
     DAY,
     EARLIEST,
+    Duration,
     Message,
     Sitting,
     Span,
     Timeline,
     Totals,
+    Zone,
     count,
     instant,
     to_datetime,
     to_timedelta,
 )
-
-__all__ = ["Session", "Turn"]
+from since._turns import turns
+from since._turns.conversation import Conversation
+from since._turns.options import Options, TurnOptions
+from since._turns.recording import storable
+from since._turns.replies import Readers, Watcher
+from since._turns.streams import Scope
 
 M = TypeVar("M")
+R = TypeVar("R")
+
+
+class PrepareOptions(TurnOptions, total=False):
+    timezone: Zone | None
+    sitting_gap: Duration | None
 
 
 class Turn(Generic[M]):
-    """A prepared request: send `messages`, then call `finish`.
+    """A prepared request: send `messages`, then call `finish` or `watch`.
 
     Attributes:
         messages: A copy of the conversation, in its own form, with the blocks in it.
         block: The block for its newest message, or None if there is none.
     """
 
-    def __init__(self, messages: M, block: str | None, finish: Callable[[Any], None]) -> None:
+    def __init__(self, messages: M, block: str | None, watcher: Watcher) -> None:
         self.messages = messages
         self.block = block
-        self._finish = finish
+        self._watcher = watcher
 
     def finish(self, text: Any = None) -> None:
         """Record the reply: its text, or the provider's response, which also shows tool calls.
 
         Calling it again replaces the reply. A failure of the store is a warning.
         """
-        self._finish(text)
+        self._watcher.finish(text)
 
     async def afinish(self, text: Any = None) -> None:
         """`finish` without blocking the event loop."""
-        await off_loop(lambda: self._finish(text))
+        await off_loop(lambda: self.finish(text))
+
+    def watch(self, stream: R) -> R:
+        """Record the reply as it arrives, however it ends. Use the result in place of `stream`.
+
+        It takes whatever a decorated function may return: a stream, a `.stream()` manager, a
+        generator, a coroutine, a future or a whole response.
+        """
+        watched: R = self._watcher.watch(stream)
+        return watched
 
 
 class Session:
@@ -98,8 +122,8 @@ class Session:
             )
         if when is not None and when < EARLIEST:
             raise UsageError(f"at ({at}) is before the year 1 in UTC. Give the time it was sent.")
-        said = stored_messages.Said.of(role, text, backend.keep_text)
         with self._handle.write() as (tx, state):
+            said = storable(backend, tx, role, text)
             if when is None:
                 when = state.totals.not_before_last(backend.now())
             elif existing := stored_messages.find(tx, state, said, when):
@@ -142,7 +166,7 @@ class Session:
         Args:
             pending: Count a message as being sent. Pass False where the bot speaks first.
         """
-        stale = ledger.for_block(self._handle, sending=False)
+        stale = [*ledger.scan(self._handle), *_lent(self, sending=False)]
         with self._handle.read() as (tx, state):
             now = self._handle.backend.now()
             out_of_date = sources.stale(tx, state, now)
@@ -150,23 +174,34 @@ class Session:
         news = ledger.describe(stale, now)[0] + describe(out_of_date, now)[0]
         return _block.block(now, state.zone, _block.session_line(totals, now), state.totals.gap(now), news)
 
-    def prepare(self, messages: M, *, compact: bool = False, strict: bool = False) -> Turn[M]:
+    def prepare(
+        self, messages: M, *, compact: bool = False, strict: bool = False, **options: Unpack[PrepareOptions]
+    ) -> Turn[M]:
         """Record a turn and put the blocks into a copy of the conversation, as the decorator does.
 
         Args:
             messages: The conversation, in any supported wire format.
             compact: Make the block one line where there is no new sitting and nothing stale.
             strict: Raise, instead of warning, where the request would go out without its block.
+            options: The other options of `since_time`, but for those that find the session and the
+                conversation: `store`, `session_id` and `arg`.
         """
-        return self._handle.backend.turns.prepare(self._handle, messages, compact=compact, strict=strict)
+        settings = Settings.checked(options.pop("timezone", None), options.pop("sitting_gap", None), None)
+        checked = Options.checked(
+            "prepare", {"compact": compact, "strict": strict, **options}, "timezone", "sitting_gap"
+        )
+        conversation = Conversation.readable(messages, strict=strict)
+        return begin_turn(with_settings(self, settings), conversation, checked, Readers("this turn", checked))
 
-    async def aprepare(self, messages: M, *, compact: bool = False, strict: bool = False) -> Turn[M]:
+    async def aprepare(
+        self, messages: M, *, compact: bool = False, strict: bool = False, **options: Unpack[PrepareOptions]
+    ) -> Turn[M]:
         """`prepare` without blocking the event loop."""
-        return await off_loop(lambda: self.prepare(messages, compact=compact, strict=strict))
+        return await off_loop(lambda: self.prepare(messages, compact=compact, strict=strict, **options))
 
     def replay(self, messages: M) -> M:
         """A copy of the conversation with its earlier blocks put back. Records nothing."""
-        replayed: M = self._handle.backend.turns.replay(self._handle, messages)
+        replayed: M = turns.replay(self._handle, Conversation.readable(messages))
         return replayed
 
 
@@ -214,3 +249,70 @@ def reader_of(session: Session, name: str | None = MODEL) -> Reader:
 
 def guard_records_of(session: Session) -> GuardRecords:
     return GuardRecords(session._handle)
+
+
+def identity_of(session: Session) -> Hashable:
+    """The same for every `Session` that stands for one conversation in one open store."""
+    return session._handle.backend, session.id
+
+
+def with_settings(session: Session, settings: Settings) -> Session:
+    """The same session on the store that it has now, with these choices on top of its own."""
+    handle, backend = session._handle, session._handle.backend
+    chosen = (own if new is None else new for own, new in zip(handle.settings, settings, strict=True))
+    return Session(Handle(lambda: backend, handle.name, Settings._make(chosen)))
+
+
+def begin_turn(
+    session: Session,
+    conversation: Conversation,
+    options: Options,
+    readers: Readers,
+    scope: Scope = nullcontext,
+) -> Turn[Any]:
+    """`Session.prepare`, for a face that checks its options once. `scope` surrounds the reply's own code."""
+    handle = session._handle
+    options.check_store(handle.backend.keep_text)
+    lent: list[FileRecord] = []
+    if _notebook is not None:
+        # The turn itself reports a store that fails.
+        with turns.surviving_bugs(strict=options.strict), suppress(StoreError):
+            lent = _lent(session, sending=True)
+    prepared = turns.begin(handle, conversation, options, lent)
+    if (notebook := _notebook) and (told := [r for r in prepared.told if r.reader == ledger.NOTEBOOK]):
+        notebook.mark_told(session, prepared.message_count, told)
+    return Turn(
+        prepared.messages, prepared.node.block if prepared.node else None, Watcher(prepared, readers, scope)
+    )
+
+
+def passing_turn(messages: M, readers: Readers, scope: Scope = nullcontext) -> Turn[M]:
+    """A turn that changes and records nothing."""
+    return Turn(messages, None, Watcher(None, readers, scope))
+
+
+class Notebook(Protocol):
+    """Readers outside any session, whose stale files every block lists too. Their reader is `NOTEBOOK`."""
+
+    def stale_for(self, session: Session, status: Status, *, sending: bool) -> list[FileRecord]:
+        """`sending` is False for a preview, which tells no one."""
+
+    def mark_told(self, session: Session, message_count: int, named: Sequence[FileRecord]) -> None: ...
+
+
+_notebook: Notebook | None = None
+
+
+def set_notebook(notebook: Notebook | None) -> None:
+    """For every session of this process, and of no process forked from it."""
+    global _notebook
+    _notebook = notebook
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: set_notebook(None))
+
+
+def _lent(session: Session, *, sending: bool) -> list[FileRecord]:
+    notebook = _notebook
+    return [] if notebook is None else notebook.stale_for(session, status_of(session), sending=sending)

@@ -1,16 +1,18 @@
 """`Store`: a database of sessions."""
 
+import os
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, lru_cache
 from typing import Self
 
 from since._backend import Backend, Clock, Handle, SessionId, Settings, session_name
 from since._db import sessions
-from since._db.targets import AnyTarget
+from since._db.targets import MEMORY, AnyTarget, default_target
 from since._errors import StoreError, UsageError
 from since._session import Session
 from since._time import Duration, Zone, count, duration
 from since._transfer import pysince
-from since._turns.turns import Turns
 
 
 class Store:
@@ -30,7 +32,7 @@ class Store:
             raise UsageError(f"clock must be a function that returns an aware datetime, not {clock!r}.")
         if not isinstance(keep_text, bool):
             raise UsageError(f"keep_text must be True or False, not {keep_text!r}.")
-        self._backend = pysince.arrange(Backend(target, Turns, clock, keep_text))
+        self._backend = pysince.arrange(Backend(target, clock, keep_text))
 
     def __repr__(self) -> str:
         return f"Store({self._backend.database.target.label!r})"
@@ -91,7 +93,42 @@ class Store:
         self._backend.database.close()
 
 
+# What the faces need of a store beyond its public methods. None of it is exported.
+
+
 def location_of(store: Store) -> tuple[str | None, str | None]:
     """The path of its file, and its server's URL without the password. A store in memory has neither."""
     target = store._backend.database.target
     return target.path, None if target.sqlite else target.url.render_as_string(hide_password=True)
+
+
+def default_store() -> Store:
+    """The store of a program that names none."""
+    return _shared_store(default_target(), os.environ.get("HOME"))
+
+
+@lru_cache(maxsize=8)
+def _shared_store(target: str, home: str | None) -> Store:
+    return Store(target)
+
+
+@cache
+def scratch_store() -> Store:
+    """Stands in where nothing may be written to disk."""
+    return Store(MEMORY)
+
+
+def session_in(find_store: Callable[[], Store], session_id: SessionId, settings: Settings) -> Session:
+    """Like `Store.session`, but the store is found at each use, and settings wait for the first write."""
+    return Session(Handle(lambda: find_store()._backend, session_name(session_id), settings))
+
+
+def store_of(session: Session) -> Store:
+    """A store on the session's own database, clock and caches."""
+    store = Store.__new__(Store)
+    store._backend = session._handle.backend
+    return store
+
+
+def keeps_text(store: Store) -> bool:
+    return store._backend.keep_text

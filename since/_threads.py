@@ -1,4 +1,4 @@
-"""Running blocking work without blocking an event loop."""
+"""Sharing a process: work moved off the event loop, and a cache that is safe among threads and forks."""
 
 import os
 import sys
@@ -6,12 +6,17 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from contextvars import copy_context
+from functools import lru_cache
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
+    from concurrent.futures import ThreadPoolExecutor
 
 T = TypeVar("T")
+V = TypeVar("V")
+
+_MOST_THREADS = 32
 
 
 def running_loop() -> "AbstractEventLoop | None":
@@ -27,24 +32,32 @@ def running_loop() -> "AbstractEventLoop | None":
 
 
 async def off_loop(work: Callable[[], T]) -> T:
-    """Run `work` in a thread. It runs to its end even if the awaiting task is cancelled."""
+    """Run `work` in a thread of our own. It runs to its end even if the awaiting task is cancelled."""
     if (loop := running_loop()) is not None:
         import asyncio
 
         try:
-            future = loop.run_in_executor(None, copy_context().run, work)
+            future = loop.run_in_executor(_pool(os.getpid()), copy_context().run, work)
         except RuntimeError:  # The loop or the interpreter is shutting down.
             return work()
         return await asyncio.shield(future)
     trio = sys.modules.get("trio")
     if trio is not None and trio.lowlevel.in_trio_task():
         with trio.CancelScope(shield=True):
-            result: T = await trio.to_thread.run_sync(work)
+            result: T = await trio.to_thread.run_sync(work, limiter=trio.CapacityLimiter(1))
         return result
     return work()
 
 
-V = TypeVar("V")
+@lru_cache(maxsize=1)
+def _pool(pid: int) -> "ThreadPoolExecutor":
+    """Not the loop's pool, where the app's tools and name look-ups would wait for us, and we for them.
+
+    A forked child needs its own, since threads do not survive a fork.
+    """
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(_MOST_THREADS, "since")
 
 
 class Cache(Generic[V]):

@@ -1,4 +1,4 @@
-"""Instants and durations as whole microseconds, so that arithmetic is always elapsed time."""
+"""Instants, zones and sittings. Times are whole microseconds, so that arithmetic is always elapsed time."""
 
 import math
 import os
@@ -133,9 +133,8 @@ def tzinfo_of(name: str) -> tzinfo | None:
         return timezone(-offset if name[0] == "-" else offset)
     if name == "UTC":
         return UTC
-    import pendulum
 
-    return pendulum.timezone(name)
+    return _named_zone(name)
 
 
 def known_here(name: str) -> bool:
@@ -153,11 +152,9 @@ def _machine_zone(setting: str | None) -> str:
     if setting is not None:
         name = setting.removeprefix(":")
         return name if _exists(name) else MACHINE
-    from pendulum.tz.local_timezone import get_local_timezone
 
     try:
-        with warnings.catch_warnings(action="ignore"):
-            name = get_local_timezone().name
+        name = os.path.realpath("/etc/localtime").partition("/zoneinfo/")[2] or _zone_by_pendulum()
     except Exception:  # Broken zone files fail in many ways, and none may stop a chat.
         return MACHINE
     now = datetime.now(UTC)
@@ -167,12 +164,25 @@ def _machine_zone(setting: str | None) -> str:
     return MACHINE
 
 
+def _zone_by_pendulum() -> str:
+    """It knows Windows and the older systems, and takes longer to import than a whole first turn."""
+    from pendulum.tz.local_timezone import get_local_timezone
+
+    with warnings.catch_warnings(action="ignore"):
+        return get_local_timezone().name
+
+
+def _named_zone(name: str) -> tzinfo:
+    from zoneinfo import ZoneInfo
+
+    return ZoneInfo(name)
+
+
 @lru_cache(maxsize=1024)
 def _exists(name: str) -> bool:
-    import pendulum
 
     try:
-        pendulum.Timezone(name)
+        _named_zone(name)
     except Exception:  # Besides "not found", a path-like or empty name gives ValueError or OSError.
         return False
     return name != "localtime"
@@ -203,10 +213,11 @@ def _parse(text: str) -> str:
 
 @cache
 def _known_names() -> dict[str, str]:
-    import pendulum
+
+    from zoneinfo import available_timezones
 
     return {
-        name.lower(): name for name in sorted(pendulum.timezones()) if name not in ("localtime", "Factory")
+        name.lower(): name for name in sorted(available_timezones()) if name not in ("localtime", "Factory")
     }
 
 

@@ -1,16 +1,14 @@
 """The conversations held in this kernel, and what each has been told of the notebook's files."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
 from since import Session, Store
-from since._backend import Backend, Handle, Settings
-from since._db import sessions
-from since._db.sessions import SessionState
-from since._decorator import defaults
 from since._files import ledger
+from since._session import Status, identity_of, status_of
 from since._staleness import FileRecord, verdict
+from since._store import default_store, scratch_store, store_of
 
 _MOST_KEPT = 200
 _MOST_LISTED = 50
@@ -26,7 +24,7 @@ class Files:
 
 @dataclass
 class _Listener:
-    handle: Handle
+    session: Session
     key: int  # Tells a session from a deleted one of the same name.
     knows: dict[str, FileRecord] = field(default_factory=dict)  # What was loaded at its last turn.
     told: dict[str, FileRecord] = field(default_factory=dict)
@@ -40,22 +38,22 @@ class _Listener:
 
 
 class Conversations:
-    """The notebook of every block made in this process (see `scan.NotebookReaders`)."""
+    """Lends the notebook's stale files to every block made in this process (see `_session.Notebook`)."""
 
     def __init__(self, files: Callable[[], Files]) -> None:
         self.store: Store | None = None
         self._files = files
         self._lock = threading.Lock()
-        self._listeners: dict[tuple[Backend, str], _Listener] = {}  # Least recently used first.
+        self._listeners: dict[Hashable, _Listener] = {}  # Least recently used first.
         self._chosen: Session | None = None
 
-    def stale_for(self, handle: Handle, state: SessionState, *, sending: bool) -> list[FileRecord]:
+    def stale_for(self, session: Session, state: Status, *, sending: bool) -> list[FileRecord]:
         files = self._files() if state.max_files else Files({}, {})
-        name = handle.backend, handle.name
+        name = identity_of(session)
         with self._lock:
             listener = self._listeners.get(name)
             if listener is None or listener.key not in (0, state.key):
-                listener = _Listener(handle, state.key)
+                listener = _Listener(session, state.key)
             listener.catch_up(state.totals.messages)
             reloaded = {
                 real: old._replace(disk=new.disk, cause=new.cause)
@@ -74,46 +72,34 @@ class Conversations:
             told = {real: record.disk.version for real, record in listener.told.items()}
         return [r._replace(reader=ledger.NOTEBOOK, told=told.get(real)) for real, r in news.items()]
 
-    def mark_told(self, backend: Backend, state: SessionState, named: Sequence[FileRecord]) -> None:
+    def mark_told(self, session: Session, message_count: int, named: Sequence[FileRecord]) -> None:
         with self._lock:
-            if listener := self._listeners.get((backend, state.name)):
+            if listener := self._listeners.get(identity_of(session)):
                 listener.told.update((record.real_path, record) for record in named)
-                listener.told_at = state.totals.messages
+                listener.told_at = message_count
 
     def current(self) -> Session | None:
-        used = self._used()
-        return self._chosen or (Session(used[0]) if used else None)
+        return self._chosen or next(iter(self._used()), None)
 
     def ids(self) -> list[str]:
-        backends = dict.fromkeys([*(handle.backend for handle in self._used()), self._backend()])
-        names = [handle.name for handle in self._used()]
-        for backend in backends:
-            with backend.database.read() as tx:
-                names += sessions.names(tx, "", _MOST_LISTED)
-        return list(dict.fromkeys([*([self._chosen.id] if self._chosen else []), *names]))
+        stored = (session for store in self._stores() for session in store.sessions(limit=_MOST_LISTED))
+        return list(dict.fromkeys(each.id for each in (self._chosen, *self._used(), *stored) if each))
 
     def choose(self, session_id: str) -> bool:
         """False if no store that we know of has it."""
-        used = self._used()
-        backends = dict.fromkeys([*(handle.backend for handle in used), self._backend()])
-        for handle in (*used, *(_handle(backend, session_id) for backend in backends)):
-            if handle.name == session_id:
-                with handle.read() as (_, state):
-                    if state.key:
-                        self._chosen = Session(handle)
-                        return True
+        for session in (*self._used(), *(store.session(session_id) for store in self._stores())):
+            if session.id == session_id and status_of(session).key:
+                self._chosen = session
+                return True
         return False
 
     def next_block(self) -> str:
-        return (self.current() or Session(_handle(defaults.scratch_backend(), "notebook"))).block()
+        return (self.current() or scratch_store().session("notebook")).block()
 
-    def _used(self) -> list[Handle]:
+    def _used(self) -> list[Session]:
         with self._lock:
-            return [listener.handle for listener in reversed(self._listeners.values())]
+            return [listener.session for listener in reversed(self._listeners.values())]
 
-    def _backend(self) -> Backend:
-        return defaults.default_backend() if self.store is None else self.store._backend
-
-
-def _handle(backend: Backend, name: str) -> Handle:
-    return Handle(lambda: backend, name, Settings())
+    def _stores(self) -> list[Store]:
+        stores = (*map(store_of, self._used()), self.store or default_store())
+        return list({identity_of(store.session("any")): store for store in stores}.values())

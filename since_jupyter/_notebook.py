@@ -8,6 +8,7 @@ from typing import Any
 from since import NotTracked, Session, UsageError
 from since._block import escape, path_text
 from since._files import fingerprints, ledger
+from since._session import set_notebook
 from since._staleness import ABSENT, FileRecord
 from since_jupyter._conversations import Conversations, Files
 from since_jupyter._hooks import Hooks
@@ -30,10 +31,10 @@ class LiveNotebook:
 
     def start(self) -> None:
         self.hooks.attach()
-        ledger.set_notebook(self.conversations)
+        set_notebook(self.conversations)
 
     def stop(self) -> None:
-        ledger.set_notebook(None)
+        set_notebook(None)
         self.hooks.detach()
         self.tracker.readers.close()
 

@@ -1,25 +1,21 @@
-"""Finding the conversation among a function's arguments."""
+"""One call of a decorated function: finding its conversation, and lending it a copy with the blocks."""
 
 import inspect
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
 from inspect import Parameter
 from operator import is_
 from typing import Any, NamedTuple
 
-from since._backend import Backend, Handle, Settings, session_name
-from since._decorator import defaults
-from since._errors import StoreError, UsageError, warn
-from since._session import Session
+from since._decorator.plan import Plan, disabled
+from since._errors import UsageError, warn
+from since._session import Session, Turn, begin_turn, passing_turn
 from since._threads import off_loop
-from since._time import zone_name
 from since._turns.conversation import Conversation
 from since._turns.options import Options
 from since._turns.replies import Readers
-from since._turns.results import Watcher
 
 _USUAL_NAMES = ("messages", "input", "contents", "prompt")
 _HISTORY_NAMES = ("history", "chat_history")
@@ -127,38 +123,30 @@ def current_session() -> Session:
     return call.session
 
 
-@dataclass(frozen=True)
-class Plan:
-    """What decorating settles for every call of one function."""
+class Callee(NamedTuple):
+    """A decorated function."""
 
     name: str
     places: list[Place]
-    find_backend: Callable[[], Backend]
-    session_id: str | Callable[..., Any]
-    timezone: Callable[..., Any] | None  # A fixed zone is in `settings`.
-    settings: Settings
-    options: Options
+    default_id: str
+    plan: Plan
     readers: Readers
-
-    def backend(self) -> Backend:
-        return defaults.scratch_backend() if defaults.disabled() else self.find_backend()
 
 
 class Call:
-    """Carries a call from its arguments to its result. Only `prepare` blocks."""
+    """Carries a call from its arguments to its turn. Only `prepare` blocks."""
 
-    def __init__(self, plan: Plan, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(self, callee: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.args, self.kwargs = args, kwargs
-        self.active = not defaults.disabled()
-        self._plan = plan
-        self._options = plan.options
+        self._callee = callee
+        self._options: Options | None = None
         self._lent: tuple[Any, list[Any], Any, list[Any]] | None = None
         self._added: dict[int, Any] = {}  # Stored history by identity. It is never the caller's.
         self._session: Session | None = None
         self._found: Found | None = None
-        if self.active:
-            self._session = self._open_session(self._settings())
-            self._found = find(plan.places, args, kwargs)
+        if not disabled():
+            self._session, self._options = callee.plan.choose(callee.name, callee.default_id, args, kwargs)
+            self._found = find(callee.places, args, kwargs)
             # The caller may add to its list while a thread prepares the request.
             self._snapshot = (
                 list(self._found.value) if self._found and type(self._found.value) is list else None
@@ -167,34 +155,33 @@ class Call:
     @property
     def session(self) -> Session:
         if self._session is None:
-            self._session = self._open_session(self._plan.settings)
+            plan = self._callee.plan
+            self._session = plan.session(plan.chosen_id(self._callee.default_id, self.args, self.kwargs))
         return self._session
 
-    def prepare(self) -> Watcher:
+    def prepare(self) -> Turn[Any]:
         """Put the blocks into `args` and `kwargs`."""
-        conversation = self._conversation() if self.active else None
-        if conversation is None or self._found is None:
-            return Watcher(None, self._plan.readers, self.scope)
-        handle = self.session._handle
-        self._options.check_store(handle.backend)
-        prepared = handle.backend.turns.begin(handle, conversation, self._options)
-        original, copy = self._found.value, prepared.messages
+        options, readers = self._options, self._callee.readers
+        if (
+            options is None
+            or (conversation := self._conversation(options.strict)) is None
+            or self._found is None
+        ):
+            return passing_turn(None, readers, self.scope)
+        turn = begin_turn(self.session, conversation, options, readers, self.scope)
+        original, copy = self._found.value, turn.messages
         if copy is conversation.untouched:
             self._pass_on(conversation)
-            return Watcher(prepared, self._plan.readers, self.scope)
+            return turn
         self.args, self.kwargs = self._found.put(copy, self.args, self.kwargs)
         if isinstance(original, list | deque):
             self._added = {id(message): message for message in conversation.added}
-            self._lent = (
-                original,
-                list(original) if self._snapshot is None else self._snapshot,
-                copy,
-                self._callers(copy),
-            )
-        return Watcher(prepared, self._plan.readers, self.scope)
+            clean = list(original) if self._snapshot is None else self._snapshot
+            self._lent = original, clean, copy, self._callers(copy)
+        return turn
 
-    async def aprepare(self) -> Watcher:
-        return await off_loop(self.prepare) if self.active else self.prepare()
+    async def aprepare(self) -> Turn[Any]:
+        return self.prepare() if self._options is None else await off_loop(self.prepare)
 
     def scope(self) -> "_Scope":
         """Entered whenever the function's own code runs."""
@@ -225,50 +212,21 @@ class Call:
     def _callers(self, messages: Any) -> list[Any]:
         return [each for each in messages if id(each) not in self._added] if self._added else list(messages)
 
-    def _open_session(self, settings: Settings) -> Session:
-        plan = self._plan
-        name = plan.session_id
-        if not isinstance(name, str):
-            name = session_name(name(*self.args, **self.kwargs))
-        try:
-            backend = plan.backend()
-        except StoreError as error:
-            if plan.options.strict:
-                raise
-            # No store that it gave before may stand in: that could be another tenant's.
-            self.active = False
-            warn(f"{plan.name} was called without context blocks. {error}")
-            return Session(Handle(plan.backend, name, settings))
-        return Session(Handle(lambda: backend, name, settings))
-
-    def _settings(self) -> Settings:
-        plan = self._plan
-        if plan.timezone is None:
-            return plan.settings
-        try:
-            zone = plan.timezone(*self.args, **self.kwargs)
-            return plan.settings if zone is None else plan.settings._replace(zone=zone_name(zone))
-        except Exception as error:
-            self._options = plan.options._replace(zone_known=False)
-            cause = error if isinstance(error, UsageError) else f"It raised {error!r}."
-            warn(f"The timezone callable of {plan.name} gave no zone, so the time is told in UTC. {cause}")
-            return plan.settings
-
-    def _conversation(self) -> Conversation | None:
+    def _conversation(self, strict: bool) -> Conversation | None:
         if self._found is None:
-            names = ", ".join(place.name for place in self._plan.places if place.name)
+            names = ", ".join(place.name for place in self._callee.places if place.name)
             where = names or "its first argument"
             problem = f"No conversation was passed as {where}. Name its parameter with arg=."
         else:
             given = self._found.value if self._snapshot is None else self._snapshot
-            conversation = Conversation(given, strict=self._options.strict)
+            conversation = Conversation(given, strict=strict)
             if conversation.unreadable is None:
                 return conversation
             problem = conversation.unreadable
             self._pass_on(conversation)
-        if self._options.strict:
+        if strict:
             raise UsageError(problem)
-        warn(f"{self._plan.name} was called without a context block. {problem}")
+        warn(f"{self._callee.name} was called without a context block. {problem}")
         return None
 
 

@@ -1,26 +1,25 @@
-"""`@since_time`."""
+"""`@since_time`, with one wrapper for each kind of function, so that it stays the kind that it was."""
 
 import contextlib
 import functools
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
+from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
 
-from since._backend import Backend, Handle, SessionId, Settings, session_name
-from since._decorator import calls, defaults
-from since._decorator.calls import Call, Plan
-from since._errors import SinceError, StoreError, UsageError
+from since._backend import SessionId
+from since._decorator.calls import Call, Callee, places
+from since._decorator.plan import Plan
+from since._errors import UsageError
 from since._session import Session
+from since._store import Store
 from since._threads import running_loop
 from since._time import Duration, Zone
 from since._turns import streams
-from since._turns.options import Options, checked_history, checked_tool_ttl
-from since._turns.replies import Hook, Readers
+from since._turns.options import Hook
+from since._turns.replies import Readers
 
-if TYPE_CHECKING:
-    from since._store import Store
-
+Function = Callable[..., Any]
 F = TypeVar("F", bound=Callable[..., Any])
 F_co = TypeVar("F_co", bound=Callable[..., Any], covariant=True)
 P = ParamSpec("P")
@@ -56,7 +55,7 @@ def since_time(function: F, /) -> Decorated[F]: ...
 @overload
 def since_time(
     *,
-    store: "Store | Callable[[], Store] | None" = None,
+    store: Store | Callable[[], Store] | None = None,
     session_id: SessionId | Callable[..., SessionId] | None = None,
     timezone: Zone | Callable[..., Zone | None] | None = None,
     extract_reply: Hook | None = None,
@@ -112,33 +111,23 @@ def since_time(
     Raises:
         UsageError: An option is wrong, or the function takes no conversation.
     """
-    if unknown:
-        names = ", ".join(since_time.__kwdefaults__ or ())
-        raise UsageError(f"since_time has no option {next(iter(unknown))!r}. Its options are {names}.")
-    for name, hook in (("extract_reply", extract_reply), ("extract_chunk", extract_chunk)):
-        if hook is not None and (not callable(hook) or inspect.iscoroutinefunction(hook)):
-            raise UsageError(f"{name} must be a sync function that returns text or None, not {hook!r}.")
-    for name, flag in (("compact", compact), ("strict", strict), ("recall", recall)):
-        if not isinstance(flag, bool):
-            raise UsageError(f"{name} must be True or False, not {flag!r}.")
-    for name, choice in (("store", store), ("session_id", session_id), ("timezone", timezone)):
-        if callable(choice):
-            _check_callable(name, choice)
+    given = {
+        "store": store,
+        "session_id": session_id,
+        "timezone": timezone,
+        "sitting_gap": sitting_gap,
+        "extract_reply": extract_reply,
+        "extract_chunk": extract_chunk,
+        "compact": compact,
+        "strict": strict,
+        "history": history,
+        "recall": recall,
+        "tool_ttl": tool_ttl,
+    }
+    plan = Plan("since_time", {**given, **unknown}, "arg")
+    plan.require_session_id()
     if arg is not None and not isinstance(arg, str):
         raise UsageError(f"arg must be the name of a parameter, not {arg!r}.")
-    options = Options(
-        compact, strict, history=checked_history(history), recall=recall, tool_ttl=checked_tool_ttl(tool_ttl)
-    )
-    if options.text_option and session_id is None:
-        raise UsageError(
-            f"{options.text_option} puts stored messages into requests, so it needs an explicit session_id: "
-            "without one, everyone who calls the function would share one memory. Give each person an id."
-        )
-    find_backend = _backend_finder(store)
-    if store is not None and not callable(store):
-        options.check_store(find_backend())
-    chosen_id = session_id if session_id is None or callable(session_id) else session_name(session_id)
-    settings = Settings.checked(None if callable(timezone) else timezone, sitting_gap, None)
 
     def decorate(function: Any) -> Any:
         if isinstance(function, staticmethod | classmethod):
@@ -148,48 +137,19 @@ def since_time(
                 f"since_time decorates a function, not {function!r}. Pass its options by keyword."
             )
         name = _name_of(function)
-        plan = Plan(
-            name=name,
-            places=calls.places(function, name, arg),
-            find_backend=find_backend,
-            session_id=chosen_id or (name if store is not None else f"{defaults.program_path()}:{name}"),
-            timezone=timezone if callable(timezone) else None,
-            settings=settings,
-            options=options,
-            readers=Readers(name, extract_reply, extract_chunk),
-        )
-        wrapper = wrap(function, plan)
+        default_id = plan.default_id(name)
+        readers = Readers(name, plan.options)
+        wrapper = _wrapper(function, Callee(name, places(function, name, arg), default_id, plan, readers))
         # A callable object's attributes are its state, and do not belong on a function.
         functools.update_wrapper(
             wrapper, function, updated=("__dict__",) if inspect.isroutine(function) else ()
         )
         vars(wrapper).pop("session", None)
-        if isinstance(plan.session_id, str):
-            vars(wrapper)["session"] = Session(Handle(plan.backend, plan.session_id, settings))
+        if not callable(plan.session_id):
+            vars(wrapper)["session"] = plan.session(plan.session_id or default_id)
         return wrapper
 
     return decorate if function is None else decorate(function)
-
-
-def _check_callable(option: str, choice: Callable[..., Any]) -> None:
-    if inspect.iscoroutinefunction(choice):
-        raise UsageError(f"The {option} callable is async, and nothing would await it. Give a sync function.")
-    try:
-        signature = inspect.signature(choice)
-    except (TypeError, ValueError):  # Some built-in callables have no signature.
-        return
-    if option == "store":
-        try:
-            signature.bind()
-        except TypeError as error:
-            raise UsageError(
-                f"The store callable is given no arguments ({error}). Let it need none."
-            ) from None
-    elif not signature.parameters:
-        raise UsageError(
-            f"The {option} callable is given the call's own arguments, but takes none. "
-            "To ignore them, write `lambda *args, **kwargs: ...`."
-        )
 
 
 def _name_of(function: Any) -> str:
@@ -198,48 +158,18 @@ def _name_of(function: Any) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
-def _backend_finder(store: Any) -> Callable[[], Backend]:
-    if store is None:
-        return defaults.default_backend
-    if callable(store):
-        return lambda: _backend_of(_store_from(store))
-    backend = _backend_of(store)
-    return lambda: backend
-
-
-def _store_from(find: Callable[[], Any]) -> Any:
-    try:
-        return find()
-    except SinceError:
-        raise
-    except Exception as error:
-        raise StoreError(f"The store callable raised {error!r}. Have it return a Store.") from error
-
-
-def _backend_of(store: Any) -> Backend:
-    backend = getattr(store, "_backend", None)
-    if not isinstance(backend, Backend):
-        raise UsageError(
-            f"store must be a Store, or a callable that returns one, not {store!r}. Use Store(path)."
-        )
-    return backend
-
-
-Function = Callable[..., Any]
-
-
-def wrap(function: Function, plan: Plan) -> Function:
+def _wrapper(function: Function, callee: Callee) -> Function:
     outer = _code_behind(function)
     inner = _code_behind(inspect.unwrap(outer))
     if inspect.iscoroutinefunction(outer):
-        return _coroutine(function, plan)
+        return _coroutine(function, callee)
     if inspect.isasyncgenfunction(outer) or (inspect.isasyncgenfunction(inner) and not _makes_manager(outer)):
-        return _async_generator(function, plan)
+        return _async_generator(function, callee)
     if inspect.isgeneratorfunction(outer):
-        return _generator(function, plan)
+        return _generator(function, callee)
     if inspect.iscoroutinefunction(inner):
-        return _hidden_coroutine(function, plan)
-    return _plain(function, plan)
+        return _hidden_coroutine(function, callee)
+    return _plain(function, callee)
 
 
 def _code_behind(function: Any) -> Any:
@@ -256,36 +186,37 @@ def _makes_manager(function: Any) -> bool:
     return getattr(function, "__globals__", None) is vars(contextlib)
 
 
-def _plain(function: Function, plan: Plan) -> Function:
+def _plain(function: Function, callee: Callee) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        call = Call(plan, args, kwargs)
-        watcher = call.prepare()
+        call = Call(callee, args, kwargs)
+        turn = call.prepare()
         with call.scope():
             result = function(*call.args, **call.kwargs)
-        return watcher.watch(result)
+        return turn.watch(result)
 
     return wrapper
 
 
-def _coroutine(function: Function, plan: Plan) -> Function:
+def _coroutine(function: Function, callee: Callee) -> Function:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        call = Call(plan, args, kwargs)
-        watcher = await call.aprepare()
-        with call.scope():
+        call = Call(callee, args, kwargs)
+        turn = await call.aprepare()
+
+        async def run() -> Any:
             result = function(*call.args, **call.kwargs)
-            if inspect.isawaitable(result):
-                result = await result
-        return await watcher.awatch(result)
+            return await result if inspect.isawaitable(result) else result
+
+        return await turn.watch(run())
 
     return wrapper
 
 
-def _hidden_coroutine(function: Function, plan: Plan) -> Function:
+def _hidden_coroutine(function: Function, callee: Callee) -> Function:
     """A sync wrapper around a coroutine function, like the SDKs' async `create`.
 
     Outside an event loop it may be one that runs the coroutine itself, so it is just called.
     """
-    on_loop, elsewhere = _coroutine(function, plan), _plain(function, plan)
+    on_loop, elsewhere = _coroutine(function, callee), _plain(function, callee)
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         return (elsewhere if running_loop() is None else on_loop)(*args, **kwargs)
@@ -293,20 +224,20 @@ def _hidden_coroutine(function: Function, plan: Plan) -> Function:
     return wrapper
 
 
-def _generator(function: Function, plan: Plan) -> Function:
+def _generator(function: Function, callee: Callee) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        call = Call(plan, args, kwargs)
-        watcher = call.prepare()
-        return (yield from watcher.watch(function(*call.args, **call.kwargs)))
+        call = Call(callee, args, kwargs)
+        turn = call.prepare()
+        return (yield from turn.watch(function(*call.args, **call.kwargs)))
 
     return wrapper
 
 
-def _async_generator(function: Function, plan: Plan) -> Function:
+def _async_generator(function: Function, callee: Callee) -> Function:
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        call = Call(plan, args, kwargs)
-        watcher = await call.aprepare()
-        stream = streams.atap(function(*call.args, **call.kwargs), watcher.listener(), call.scope)
+        call = Call(callee, args, kwargs)
+        turn = await call.aprepare()
+        stream = turn.watch(streams.as_async_generator(function(*call.args, **call.kwargs)))
         # There is no `yield from` for async generators.
         step, argument = stream.asend, None
         while True:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from since import _block
 from since._backend import Backend, CachedFiles, Handle
@@ -210,27 +210,6 @@ NOTEBOOK = "notebook"
 """The reader of the records that a notebook lends to a block. They are never stored in its session."""
 
 
-class NotebookReaders(Protocol):
-    """Readers outside a session whose stale files its blocks list too: the cells of a notebook."""
-
-    def stale_for(self, handle: Handle, state: SessionState, *, sending: bool) -> list[FileRecord]: ...
-
-    def mark_told(self, backend: Backend, state: SessionState, named: Sequence[FileRecord]) -> None: ...
-
-
-_notebook: NotebookReaders | None = None
-
-
-def set_notebook(notebook: NotebookReaders | None) -> None:
-    """For every session of this process, and of no process forked from it."""
-    global _notebook
-    _notebook = notebook
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: set_notebook(None))
-
-
 def scan(handle: Handle, reader: str | None = None, cause: str | None = None) -> list[FileRecord]:
     """The stale records of one reader, or of all, as they stand now.
 
@@ -242,16 +221,6 @@ def scan(handle: Handle, reader: str | None = None, cause: str | None = None) ->
     return compare(
         handle, state.key, known if reader is None else [r for r in known if r.reader == reader], cause
     )
-
-
-def for_block(handle: Handle, *, sending: bool) -> list[FileRecord]:
-    """The stale records that a block lists. `sending` is False for a preview, which tells no one."""
-    stale = scan(handle)
-    if (notebook := _notebook) is None:
-        return stale
-    with handle.read() as (_, state):
-        pass
-    return [*stale, *notebook.stale_for(handle, state, sending=sending)]
 
 
 def compare(
@@ -325,8 +294,6 @@ def mark_told(backend: Backend, tx: Transaction, state: SessionState, named: Seq
     if named:
         pairs = _still_current(backend, tx, state, named)
         change(backend, tx, state, [now._replace(told=was.disk.version) for now, was in pairs])
-    if (notebook := _notebook) and (lent := [record for record in named if record.reader == NOTEBOOK]):
-        tx.on_commit(lambda: notebook.mark_told(backend, state, lent))
 
 
 def _still_current(

@@ -1,43 +1,18 @@
 """A session's turns as this process knows them, filled in from the store on demand."""
 
 from collections.abc import Collection, Iterable, Iterator
-from heapq import nlargest
 from typing import NamedTuple
 
+from since._backend import CachedTurns
 from since._db.turns import LOOK_ALIKES, Node, TurnQueries
 from since._text import NO_REPLY
 from since._turns.conversation import Conversation
-
-_SPARE_NODES = 1000
-_MOST_UNSTORED = 100
-
-
-class Memory:
-    """What a process keeps of one session between turns: digests and blocks, and no message text."""
-
-    def __init__(self, key: int = 0) -> None:
-        self.key = key
-        self.nodes: dict[int, Node] = {}
-        self.newest = 0
-        # Requests that went out without a new block while the store was down.
-        self.unstored: dict[bytes, None] = {}
-
-    def note_unstored(self, request: bytes) -> None:
-        self.unstored[request] = None
-        for oldest in list(self.unstored)[:-_MOST_UNSTORED]:
-            self.unstored.pop(oldest, None)
-
-    def keep(self, path: list[Node]) -> None:
-        """Learn the nodes of a request, and let go of those far from it."""
-        if len(self.nodes) > 2 * (len(path) + _SPARE_NODES):
-            self.nodes = dict(nlargest(_SPARE_NODES, list(self.nodes.items())))
-        self.nodes.update({node.id: node for node in path})
 
 
 class Tree:
     """Look-ups for matching. Without `queries` it answers from memory alone."""
 
-    def __init__(self, memory: Memory, queries: TurnQueries | None) -> None:
+    def __init__(self, memory: CachedTurns, queries: TurnQueries | None) -> None:
         self._nodes = memory.nodes
         self._queries = queries
         self._by_digest: dict[bytes, list[Node]] | None = None

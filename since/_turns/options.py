@@ -1,51 +1,100 @@
-"""The decorator's choices that shape a request."""
+"""The options that shape a turn. Every face takes the same ones, and checks them here."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypedDict
 
-from since._backend import Backend
 from since._errors import UsageError
-from since._time import count, duration
+from since._time import Duration, count, duration
 
+Hook = Callable[[Any], str | None]
 ToolTtls = Mapping[str, int | None]
 
 
+class TurnOptions(TypedDict, total=False):
+    """For `**options`, beside `compact` and `strict`. `since_time` says what each means."""
+
+    extract_reply: Hook | None
+    extract_chunk: Hook | None
+    history: int | None
+    recall: bool
+    tool_ttl: Mapping[str, Duration | None] | None
+
+
 class Options(NamedTuple):
+    """The options once checked, and what the face that holds them adds."""
+
     compact: bool = False
     strict: bool = False
-    zone_known: bool = True
+    extract_reply: Hook | None = None
+    extract_chunk: Hook | None = None
     history: int = 0
     recall: bool = False
     tool_ttl: ToolTtls | None = None
+    zone_known: bool = True
+
+    @classmethod
+    def checked(cls, taker: str, given: Mapping[str, Any], *others: str) -> "Options":
+        """`taker` was given these options, and also takes `others`."""
+        for name in given:
+            if name not in _CHECKS:
+                names = ", ".join([*others, *_CHECKS])
+                raise UsageError(f"{taker} has no option {name!r}. Its options are {names}.")
+        return cls(**{name: _CHECKS[name](value, name) for name, value in given.items()})
 
     @property
     def text_option(self) -> str | None:
         """The name of an option that puts stored text into requests, if one is on."""
         return "history" if self.history else "recall" if self.recall else None
 
-    def check_store(self, backend: Backend) -> None:
-        if not backend.keep_text and self.text_option:
+    def check_store(self, keeps_text: bool) -> None:
+        if not keeps_text and self.text_option:
             raise UsageError(
                 f"{self.text_option} needs the text of earlier messages, and this store has keep_text=False. "
                 f"Use a store that keeps text, or leave {self.text_option} out."
             )
 
 
-def checked_history(history: int | None) -> int:
-    most = 0 if history is None else count(history, "history")
+def _flag(value: object, name: str) -> bool:
+    if not isinstance(value, bool):
+        raise UsageError(f"{name} must be True or False, not {value!r}.")
+    return value
+
+
+def _hook(value: object, name: str) -> object:
+    if value is not None:
+        from inspect import iscoroutinefunction
+
+        if not callable(value) or iscoroutinefunction(value):
+            raise UsageError(f"{name} must be a sync function that returns text or None, not {value!r}.")
+    return value
+
+
+def _history(value: int | None, name: str) -> int:
+    most = 0 if value is None else count(value, name)
     if most == 1:
         raise UsageError("history=1 has no room for a message and its reply. Give 2 or more.")
     return most
 
 
-def checked_tool_ttl(tool_ttl: object) -> ToolTtls | None:
-    if tool_ttl is None:
+def _tool_ttl(value: object, name: str) -> ToolTtls | None:
+    if value is None:
         return None
-    if not isinstance(tool_ttl, Mapping) or not all(isinstance(name, str) and name for name in tool_ttl):
+    if not isinstance(value, Mapping) or not all(isinstance(tool, str) and tool for tool in value):
         raise UsageError(
-            "tool_ttl must map the names of tools to durations, "
-            f"as in {{'get_price': 60, '*': 3600}}, not {tool_ttl!r}."
+            f"{name} must map the names of tools to durations, "
+            f"as in {{'get_price': 60, '*': 3600}}, not {value!r}."
         )
     return {
-        name: None if ttl is None else duration(ttl, f"tool_ttl[{name!r}]") for name, ttl in tool_ttl.items()
+        tool: None if ttl is None else duration(ttl, f"{name}[{tool!r}]") for tool, ttl in value.items()
     } or None
+
+
+_CHECKS: dict[str, Callable[[Any, str], Any]] = {
+    "compact": _flag,
+    "strict": _flag,
+    "extract_reply": _hook,
+    "extract_chunk": _hook,
+    "history": _history,
+    "recall": _flag,
+    "tool_ttl": _tool_ttl,
+}

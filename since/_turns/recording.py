@@ -6,12 +6,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from since import _block
-from since._backend import Backend
+from since._backend import Backend, CachedTurns
 from since._db import messages, sources
 from since._db.messages import ASSISTANT, USER, Said
 from since._db.sessions import SessionState
 from since._db.transaction import Transaction
 from since._db.turns import Node, TurnQueries
+from since._errors import warn
 from since._files import ledger
 from since._sources import describe
 from since._staleness import FileRecord, SourceRecord
@@ -21,9 +22,12 @@ from since._turns.content import Insertion
 from since._turns.conversation import Conversation, Step
 from since._turns.expiry import ToolResults
 from since._turns.formats.base import CLOSED
-from since._turns.matching import DISTINCTIVE, Matcher, Memory, Tree
+from since._turns.matching import DISTINCTIVE, Matcher, Tree
 from since._turns.options import Options
 from since._turns.quoting import Recall
+
+LONGEST_TEXT = 2_000_000
+"""The most characters of one message that are stored."""
 
 _RETRY_WINDOW = 60 * SECOND
 
@@ -33,8 +37,20 @@ class Recorded(NamedTuple):
     reply_slot: int | None  # The message id that the reply takes; None gives it a new one.
 
 
+def storable(backend: Backend, tx: Transaction, role: str, text: str | None) -> Said:
+    """A message that is too long keeps its time and digest. A part of its text would pass for the whole."""
+    fits = text is None or len(text) <= LONGEST_TEXT
+    if backend.keep_text and not fits:
+        problem = (
+            f"A message of over {LONGEST_TEXT:,} characters is recorded without its text, so history= and "
+            "recall will not have it. Send long material as a file, or in parts."
+        )
+        tx.on_commit(lambda: warn(problem))
+    return Said.of(role, text, backend.keep_text and fits)
+
+
 def earlier_turns(
-    conversation: Conversation, matcher: Matcher, memory: Memory, length: int
+    conversation: Conversation, matcher: Matcher, memory: CachedTurns, length: int
 ) -> list[Node | None]:
     """The nodes of the first `length` steps, less those that are known to have gone without a block."""
     path = matcher.history(length)
@@ -50,7 +66,7 @@ class Recording:
     backend: Backend
     tx: Transaction
     state: SessionState
-    memory: Memory
+    memory: CachedTurns
     conversation: Conversation
     stale: Sequence[FileRecord]
     options: Options
@@ -64,6 +80,7 @@ class Recording:
         self._now = self.backend.now()
         self._at = self.state.totals.not_before_last(self._now)
         self._new: list[Node] = []
+        self.told: list[FileRecord] = []
         self._window: tuple[Insertion | None] | None = None
 
     def window(self, path: list[Node]) -> Insertion | None:
@@ -168,7 +185,7 @@ class Recording:
         if self.recall is not None:
             self.recall.resolve(self.tx, state, self._now)
         if failed is None:
-            said = Said.of(USER, self.conversation.steps[-1].text, self.backend.keep_text)
+            said = storable(self.backend, self.tx, USER, self.conversation.steps[-1].text)
             messages.add(self.tx, state, said, self._at, turn=node.id)
             node.reply_slot = messages.reserve_id(state)
         else:
@@ -234,8 +251,8 @@ class Recording:
         return stale
 
     def _tell(self, stale: Sequence[FileRecord], out_of_date: Sequence[SourceRecord]) -> list[str]:
-        lines, named = ledger.describe(stale, self._now)
-        ledger.mark_told(self.backend, self.tx, self.state, named)
+        lines, self.told = ledger.describe(stale, self._now)
+        ledger.mark_told(self.backend, self.tx, self.state, self.told)
         more, listed = describe(out_of_date, self._now)
         sources.put(self.tx, self.state, [each._replace(told=True) for each in listed if not each.told])
         return lines + more

@@ -1,28 +1,31 @@
-"""Reading a reply, whole or piece by piece, without ever failing the caller."""
+"""Following whatever a chat function returns until its reply is known, without ever failing the caller."""
 
+import inspect
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from types import CoroutineType
 from typing import Any
 
 from since._db.database import in_transaction
-from since._errors import warn
+from since._errors import UsageError, warn
 from since._threads import off_loop
-from since._turns.formats import read_chunk, read_reply
-from since._turns.formats.base import Reply
-from since._turns.turns import Prepared
+from since._turns import streams
+from since._turns.formats import is_raw_response, read_chunk, read_reply
+from since._turns.formats.base import Reply, has
+from since._turns.options import Hook, Options
+from since._turns.streams import Listener
+from since._turns.turns import Prepared, open_replies
 
-Hook = Callable[[Any], str | None]
 
-
-@dataclass
 class Readers:
-    """One decorated function's hooks, backed by the built-in readers."""
+    """One function's hooks, backed by the built-in readers."""
 
-    function_name: str
-    extract_reply: Hook | None
-    extract_chunk: Hook | None
-    _warned: set[str] = field(default_factory=set)
+    def __init__(self, function_name: str, options: Options) -> None:
+        self.function_name = function_name
+        self.extract_reply, self.extract_chunk = options.extract_reply, options.extract_chunk
+        self._warned: set[str] = set()
 
     def reply(self, result: Any) -> Reply | None:
         return self._read(result, read_reply, self.extract_reply, "extract_reply")
@@ -34,7 +37,7 @@ class Readers:
         self.warn_once(
             f"unread {hook}",
             f"Cannot read the reply's text in a {kind.__name__} from {self.function_name}, so only its time "
-            f"is recorded. Pass {hook}= to since_time.",
+            f"is recorded. Pass {hook}= to read it.",
         )
 
     def warn_once(self, topic: str, message: str) -> None:
@@ -66,25 +69,6 @@ class Readers:
         return known
 
 
-class Listener:
-    """Is told of a stream's chunks and of its end. This one does nothing with them.
-
-    Attributes:
-        pulling: The stream is fetching a chunk, so a close that happens now is its own doing.
-    """
-
-    pulling = False
-
-    def add(self, chunk: Any) -> None:
-        pass
-
-    def end(self, *, whole: bool) -> None:
-        pass
-
-    async def aend(self, *, whole: bool) -> None:
-        pass
-
-
 class Collector(Listener):
     """Gathers a streamed reply, and stores it however the stream ends."""
 
@@ -100,7 +84,7 @@ class Collector(Listener):
         self._saved: Reply | None = None
         self._ended = self._whole = False
         self._saving = threading.RLock()
-        self._open = self._backend.turns.open_replies(prepared.handle.name)
+        self._open = open_replies(prepared.handle)
         self._open.add(self)
 
     def add(self, chunk: Any) -> None:
@@ -164,3 +148,186 @@ class Collector(Listener):
             if reply != self._saved:
                 self._saved = reply
                 self._prepared.finish(reply, at)
+
+
+class Watcher:
+    """Watches one call's result. What it returns is what the function returned.
+
+    Without `prepared` there is no turn to finish, and only the scope is kept.
+    """
+
+    def __init__(self, prepared: Prepared | None, readers: Readers, scope: streams.Scope) -> None:
+        self._prepared = prepared
+        self._readers = readers
+        self._scope = scope
+
+    def watch(self, result: Any) -> Any:
+        result, save = self._follow(result)
+        if save is not None:
+            save()
+        return result
+
+    async def awatch(self, result: Any) -> Any:
+        result, save = self._follow(result)
+        if save is not None:
+            await off_loop(save)
+        return result
+
+    def finish(self, result: Any) -> None:
+        """Store a reply that the caller hands over whole."""
+        reply = Reply(None) if result is None else self._readers.reply(result)
+        if reply is None:
+            raise UsageError(f"finish cannot read a {type(result).__name__}. Pass the reply's text.")
+        self._finish(reply)
+
+    async def awaited(self, pending: Awaitable[Any]) -> Any:
+        with self._scope():
+            result = await pending
+        return await self.awatch(result)
+
+    def listener(self) -> Listener:
+        return Listener() if self._prepared is None else Collector(self._prepared, self._readers)
+
+    def _follow(self, result: Any) -> tuple[Any, Callable[[], None] | None]:
+        """The result to hand on, and the blocking work that stores its reply if that is known by now."""
+        # `isinstance` would ask the result for its `__class__`, which a proxy computes and a mock fakes.
+        kind = type(result)
+        if kind is CoroutineType:
+            return self.awaited(result), None
+        if streams.is_generator(result):
+            return streams.tap_generator(result, self.listener(), self._scope), None
+        if self._prepared is None:
+            return result, None
+        if issubclass(kind, str):
+            return result, partial(self._save, result)
+        with suppress(Exception):  # A stranger's object may raise from any attribute.
+            if streams.is_sdk_stream(result):
+                streams.tap_sdk_stream(result, self.listener())
+                return result, None
+            if self._follow_manager(result):
+                return result, None
+            if is_raw_response(result):
+                return result, self._follow_raw(result)
+            # gRPC's streams are futures too.
+            if hasattr(kind, "add_done_callback") and not streams.looks_like_stream(result):
+                result.add_done_callback(_Promised(result, self._prepared, self._settled).done)
+                return result, None
+            # `completion_stream` marks LiteLLM's wrapper, whose chunks the built-in readers know.
+            wanted = self._readers.extract_chunk is not None or has(result, "completion_stream")
+            if wanted and streams.is_iterable_stream(result):
+                return streams.tap_foreign_stream(result, self.listener()), None
+        return result, partial(self._save, result)
+
+    def _save(self, result: Any) -> None:
+        reply = self._readers.reply(result)
+        self._finish(reply or Reply(None))
+        if reply is None:
+            streaming = streams.looks_like_stream(result)
+            self._readers.warn_unread(type(result), "extract_chunk" if streaming else "extract_reply")
+
+    def _finish(self, reply: Reply) -> None:
+        if self._prepared is not None:
+            self._prepared.finish(reply)
+
+    def _settled(self, future: Any) -> Callable[[], None] | None:
+        """`_follow` for a future that is done. Its result can be watched in place, but not replaced."""
+        with self._scope():  # Leaving it hands back what the work added to its list.
+            if future.cancelled() or future.exception() is not None:
+                return None
+        result = future.result()
+        if type(result) is not CoroutineType:
+            followed, save = self._follow(result)
+            if followed is result:
+                return save
+        return partial(self._save, result)
+
+    def _follow_manager(self, manager: Any) -> bool:
+        """`.stream()` and `with_streaming_response` keep the request in a private attribute until entered."""
+        if not hasattr(type(manager), "__enter__") and not hasattr(type(manager), "__aenter__"):
+            return False
+        for name, request in getattr(manager, "__dict__", {}).items():
+            if name.endswith(("_api_request", "_request_func")):
+                if inspect.isawaitable(request):
+                    setattr(manager, name, self.awaited(request))
+                    return True
+                if callable(request):
+                    setattr(manager, name, partial(self._called, request))
+                    return True
+        return False
+
+    def _called(self, request: Callable[[], Any]) -> Any:
+        return self.watch(request())
+
+    def _follow_raw(self, raw: Any) -> Callable[[], None] | None:
+        """A raw response is read from its body where that has arrived, and else when the caller parses it."""
+        response = raw.http_response
+        is_json = "json" in response.headers.get("content-type", "")
+        if response.is_closed and is_json:
+            return partial(self._save, raw)
+        parse = raw.parse
+        followed = False
+        closes = 0
+
+        def first_time() -> bool:
+            nonlocal followed
+            was_followed, followed = followed, True
+            return not was_followed
+
+        async def aparse(**options: Any) -> Any:
+            return await (self.awaited(parse(**options)) if first_time() else parse(**options))
+
+        def closed() -> None:
+            nonlocal closes
+            closes += 1
+            # Reading a body closes the response before the body is kept. Leaving the `with` closes it again.
+            reading = is_json and closes == 1 and response.is_stream_consumed
+            if not reading and first_time():  # Of bytes that the caller streamed, only the time is known.
+                self._finish((self._readers.reply(raw) if is_json else None) or Reply(None))
+
+        if inspect.iscoroutinefunction(parse):
+            raw.parse = aparse
+        else:
+            raw.parse = lambda **options: self.watch(parse(**options)) if first_time() else parse(**options)
+        streams.after_close(response, closed, lambda: off_loop(closed))
+        return None
+
+
+class _Promised:
+    """The reply in a future. Whoever waits for it may begin the next turn before our callback is through."""
+
+    def __init__(
+        self, future: Any, prepared: Prepared, settle: Callable[[Any], Callable[[], None] | None]
+    ) -> None:
+        self._future = future
+        self._settle = settle
+        self._settled = False
+        self._save: Callable[[], None] | None = None
+        self._settling = threading.RLock()  # A loop waits only for this one.
+        self._saving = threading.RLock()
+        self._open = open_replies(prepared.handle)
+        self._open.add(self)
+
+    def done(self, future: Any) -> None:
+        if hasattr(future, "get_loop"):
+            self._settle_once()
+            self._task = future.get_loop().create_task(off_loop(self.save_so_far))
+            # A loop that ends cancels the task, and must not end before the reply is stored.
+            self._task.add_done_callback(lambda task: task.cancelled() and self.save_so_far())
+        else:
+            self.save_so_far()
+
+    def save_so_far(self) -> None:
+        if not self._future.done():
+            return
+        self._settle_once()
+        with self._saving:
+            save, self._save = self._save, None
+            if save is not None:
+                save()
+        self._open.discard(self)
+
+    def _settle_once(self) -> None:
+        with self._settling:
+            if not self._settled:
+                self._settled = True
+                self._save = self._settle(self._future)

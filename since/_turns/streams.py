@@ -7,10 +7,28 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from since._turns.formats.base import has
-from since._turns.replies import Listener
 
 Scope = Callable[[], AbstractContextManager[Any]]
 """Entered around each step of a generator, since its body runs in its consumer's context."""
+
+
+class Listener:
+    """Is told of a stream's chunks and of its end. This one does nothing with them.
+
+    Attributes:
+        pulling: The stream is fetching a chunk, so a close that happens now is its own doing.
+    """
+
+    pulling = False
+
+    def add(self, chunk: Any) -> None:
+        pass
+
+    def end(self, *, whole: bool) -> None:
+        pass
+
+    async def aend(self, *, whole: bool) -> None:
+        pass
 
 
 def tap(source: Iterator[Any], listener: Listener, scope: Scope = nullcontext) -> Generator[Any, Any, Any]:
@@ -81,6 +99,11 @@ async def aclose(source: Any, scope: Scope = nullcontext) -> None:
     if hasattr(source, "aclose") and not getattr(source, "ag_running", False):
         with scope():
             await source.aclose()
+
+
+def as_async_generator(source: Any) -> Any:
+    """A wrapper around an async generator function may give an iterator of its own."""
+    return source if is_generator(source) else atap(source, Listener())
 
 
 def is_generator(result: Any) -> bool:

@@ -77,7 +77,7 @@ def test_a_request_that_extends_the_last_is_sent_as_an_extension(store, clock, s
         elif action == "regenerate":
             del turns[-1:]
         elif action == "restart":
-            store._backend.turns.forget(bot.session.id)
+            store._backend.turns.drop(bot.session.id)
         request = [*flatten(turns), user(text)]
         if action == "fail":
             bot.send(request, None)
