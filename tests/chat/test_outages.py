@@ -85,3 +85,13 @@ def test_file_that_is_no_database_does_not_stop_the_chat(bot, target):
     with pytest.warns(SinceWarning, match="not an SQLite database"):
         assert bot.say([], "a") == [user("a")]
     assert target.read_text() == "my notes\n" * 100
+
+
+def test_second_worker_replays_every_block_from_a_store_that_it_cannot_write(bot, target, open_store):
+    history = []
+    for number in range(10):
+        sent = bot.say(history, f"message {number}")
+    other = Bot(open_store())
+    with locked(target), pytest.warns(SinceWarning, match="is locked"):
+        assert blocks(other.say(history, "one more")) == [*blocks(sent), None]
+    assert None not in blocks(sent)
