@@ -20,7 +20,8 @@ demo: $(DEMO_VENV)/.installed
 	@$(DEMO_VENV)/bin/since demo
 
 lab: $(VENV)/.installed
-	PATH="$(abspath $(VENV))/bin:$$PATH" jupyter lab notebooks/01-quick-start.ipynb $(ARGS)
+	PATH="$(abspath $(VENV))/bin:$$PATH" jupyter lab notebooks/01-quick-start.ipynb \
+		$(if $(filter 0,$(shell id -u)),--allow-root) $(ARGS)
 
 # A file's tests stay in one process, where they share their kernel, browser or server.
 # Bytecode is kept, or each process that a test starts would compile its imports again.
@@ -48,6 +49,8 @@ bench: $(VENV)/.installed .venv-pysince/.installed
 
 $(DEMO_VENV)/.installed: REQUIREMENT = .
 $(VENV)/.installed: REQUIREMENT = .[dev]
+# Even an editable install copies the JupyterLab plugin.
+$(VENV)/.installed: $(wildcard since_jupyter/labextension/*)
 
 $(DEMO_VENV)/.installed $(VENV)/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \

@@ -94,7 +94,9 @@ def path_text(path: str | os.PathLike[str], base: str | None) -> str:
     return escape(name.removeprefix(base + os.sep) if base else name)
 
 
-def drift_text(drift: Drift, now: int, base: str | None) -> str:
+def drift_text(
+    drift: Drift, now: int, base: str | None, how: str | None = None, reloaded: bool = False
+) -> str:
     what: str = drift.kind
     if drift.kind is DriftKind.CHANGED:
         what = "changed" if drift.by_stat else "content changed"
@@ -103,8 +105,9 @@ def drift_text(drift: Drift, now: int, base: str | None) -> str:
     if drift.by_stat:
         what += ", judged by size and time only"
     age = duration_text(now - instant(drift.read_at, "read_at"))
-    seen = "found missing" if drift.kind is DriftKind.CREATED else "read"
-    return f"{path_text(drift.path, base)} ({what}) - {seen} {age} ago"
+    seen = how or ("found missing" if drift.kind is DriftKind.CREATED else "read")
+    since = "; the notebook has since loaded the new version" if reloaded else ""
+    return f"{path_text(drift.path, base)} ({what}) - {seen} {age} ago{since}"
 
 
 def source_text(source: StaleSource, now: int) -> str:

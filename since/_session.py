@@ -122,6 +122,8 @@ class Session:
             )
         if when is not None and when < EARLIEST:
             raise UsageError(f"at ({at}) is before the year 1 in UTC. Give the time it was sent.")
+        if (notebook := _notebook) is not None:
+            notebook.note_use(self)
         with self._handle.write() as (tx, state):
             said = storable(backend, tx, role, text)
             if when is None:
@@ -298,6 +300,9 @@ class Notebook(Protocol):
         """`sending` is False for a preview, which tells no one."""
 
     def mark_told(self, session: Session, message_count: int, named: Sequence[FileRecord]) -> None: ...
+
+    def note_use(self, session: Session) -> None:
+        """A message is being recorded outside a turn."""
 
 
 _notebook: Notebook | None = None

@@ -79,6 +79,13 @@ class FileRecord(NamedTuple):
         return self.told != self.disk.version
 
 
+class NotebookRecord(FileRecord):
+    """A notebook's record, lent to a block. It is never stored."""
+
+    how: str | None = None  # "written" or "accepted", where no cell read the version that is gone.
+    reloaded = False  # The notebook is up to date, and only what the model heard of the file is old.
+
+
 def verdict(record: FileRecord) -> DriftKind | None:
     """How the disk differs from what the reader saw; None where it is fresh."""
     on_disk = record.disk.version

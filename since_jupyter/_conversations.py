@@ -78,6 +78,13 @@ class Conversations:
                 listener.told.update((record.real_path, record) for record in named)
                 listener.told_at = message_count
 
+    def note_use(self, session: Session) -> None:
+        name = identity_of(session)
+        with self._lock:
+            self._listeners[name] = self._listeners.pop(name, None) or _Listener(session, 0)
+            if len(self._listeners) > _MOST_KEPT:
+                del self._listeners[next(iter(self._listeners))]
+
     def current(self) -> Session | None:
         return self._chosen or next(iter(self._used()), None)
 

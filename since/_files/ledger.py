@@ -14,7 +14,17 @@ from since._db.sessions import SessionState
 from since._db.transaction import Transaction
 from since._errors import FileError, StoreError, UsageError
 from since._files import fingerprints
-from since._staleness import ABSENT, BY_STAT, RELINKED, UNREADABLE, Drift, FileRecord, Fingerprint, verdict
+from since._staleness import (
+    ABSENT,
+    BY_STAT,
+    RELINKED,
+    UNREADABLE,
+    Drift,
+    FileRecord,
+    Fingerprint,
+    NotebookRecord,
+    verdict,
+)
 from since._text import decode, plain_lines, text_digest, to_bytes
 from since._time import to_datetime
 
@@ -278,7 +288,12 @@ def describe(
     if base is None:
         with suppress(OSError):
             base = os.getcwd()
-    items = [_block.drift_text(drift_of(group[0]), now, base) for group in named]
+    items = [
+        _block.drift_text(drift_of(record), now, base, record.how, record.reloaded)
+        if isinstance(record, NotebookRecord)
+        else _block.drift_text(drift_of(record), now, base)
+        for record, *_ in named
+    ]
     return _block.listing(_block.FILES_LABEL, items, len(by_file)), [r for group in named for r in group]
 
 

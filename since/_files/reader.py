@@ -80,6 +80,18 @@ class Reader:
         """Make a file stale until it is stamped again, whatever is on disk. False if it is not tracked."""
         return bool(self._change(named(path), lambda record: record._replace(invalidated=True, told=None)))
 
+    def accept(self, stale: FileRecord) -> Callable[[], object]:
+        """Stop counting one change, with no claim that the reader knows the new content. Gives the undo."""
+
+        def unmoved(record: FileRecord) -> bool:
+            return record.key == stale.key and record.serial == stale.serial
+
+        def put(seen: str, complete: bool, invalidated: bool) -> None:
+            self._change(unmoved, lambda r: r._replace(seen=seen, complete=complete, invalidated=invalidated))
+
+        put(stale.disk.version, False, False)
+        return lambda: put(stale.seen, stale.complete, stale.invalidated)
+
     def _change(self, wanted: Wanted, replace: Callable[[FileRecord], FileRecord | None]) -> list[FileRecord]:
         stored, found = self._load(wanted)
         if not found:  # A miss must not create the session, or wait for its lock.
