@@ -1,6 +1,6 @@
-"""Digests of text. They are stored, so changing one changes the store's format."""
+"""Bytes as text, and digests of text. Those are stored, so changing one changes the store's format."""
 
-import codecs
+import io
 from typing import NamedTuple
 
 from blake3 import blake3
@@ -25,48 +25,51 @@ def reply_digest(text: str) -> bytes:
 NO_REPLY = reply_digest("")
 
 
-# UTF-32 first: its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# With more candidates, such as cp1251, short Western texts are misread.
+_GUESSED = ("cp1252", "cp932", "gb18030", "cp949")
+_WITHOUT_CONTROLS = bytes.maketrans(bytes([*range(1, 9), *range(14, 32), 127]), b" " * 27)
+_MARKED = {"utf-8-sig": ["utf-8"], "utf-16": ["utf-16-le", "utf-16-be"], "utf-32": ["utf-32-le", "utf-32-be"]}
+
+
+def encoding_of(data: bytes, legacy: str | None = None) -> str | None:
+    """The codec for bytes that may end inside a character; None for binary data.
+
+    `legacy` is the encoding of text that is not Unicode. Without it, that is a guess.
+    """
+    import chardet
+
+    # Blank what says nothing of the encoding, yet makes chardet answer "binary": colour codes, "BMI".
+    sample = io.BytesIO(data.translate(_WITHOUT_CONTROLS))
+    if data[:1].isalnum() or data.startswith(b"%PDF"):
+        sample.write(b"x")
+    others = (legacy,) if legacy else _GUESSED
+    return chardet.detect(
+        sample.getvalue(),
+        max_bytes=len(data) or 1,
+        include_encodings=(*_UNICODE, *others),
+        no_match_encoding=others[0],
+        compat_names=False,
+    )["encoding"]
 
 
 class Decoded(NamedTuple):
-    """`mark + text.encode(encoding)` gives the original bytes back."""
+    """A file's text, without the byte order mark that it may begin with."""
 
     text: str
     encoding: str
     mark: bytes = b""
 
 
-def decode(data: bytes) -> Decoded | None:
-    """Decode by the byte order mark, else as UTF-8, else as Windows-1252. None for binary data."""
-    mark, encodings = _candidates(data)
-    for encoding in encodings:
-        try:
-            text = data[len(mark) :].decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
+def decode(data: bytes, legacy: str | None = None) -> Decoded | None:
+    """None for binary data. Bytes that mean nothing in the encoding become U+FFFD."""
+    name = encoding_of(data, legacy)
+    if name is None or "\0" in (text := data.decode(name, "replace")):
+        return None
+    for encoding in _MARKED.get(name, ()):
+        if data.startswith(mark := "\ufeff".encode(encoding)):
             return Decoded(text, encoding, mark)
-    return None
-
-
-def _candidates(data: bytes) -> tuple[bytes, tuple[str, ...]]:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return mark, (encoding,)
-    if b"\0" not in data:
-        return b"", ("utf-8", "cp1252", "latin-1")
-    # UTF-16 without a mark shows as zeros in every other byte of mostly Latin text.
-    even, odd = data[0::2].count(0), data[1::2].count(0)
-    if max(even, odd) > len(data) // 4 and min(even, odd) <= len(data) // 100:
-        return b"", ("utf-16-be" if even > odd else "utf-16-le",)
-    return b"", ()
+    return Decoded(text, (legacy or "utf-8") if name == "ascii" or not data else name)
 
 
 def plain_lines(text: str) -> str:

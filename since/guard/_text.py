@@ -1,8 +1,10 @@
 """A file's new content, with its encoding and line ends as they were. A model sends plain newlines."""
 
+import codecs
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate
 
 from since.guard._calls import Action
 from since.guard._disk import Snapshot
@@ -89,15 +91,35 @@ def rewritten(before: Snapshot, text: str) -> bytes:
 
 
 def encoded(before: Snapshot, text: str) -> bytes:
-    _, encoding, mark = before.decoded()
+    old, encoding, mark = before.decoded()
+    data = (before.data or b"")[len(mark) :]
     try:
         if "\0" not in text:
-            return mark + text.encode(encoding)
+            exact = old.encode(encoding, "replace") == data
+            return mark + (text.encode(encoding) if exact else _spliced(data, encoding, old, text))
         character = "\0"  # It would make the file binary, and so beyond these tools.
     except UnicodeEncodeError as error:
-        character = text[error.start]
+        character = error.object[error.start]
     raise before.target.refusal(
         Action.PHASE_ERROR,
         f"{before.target.name} is {encoding} text, which cannot hold U+{ord(character):04X}. "
         "Nothing was written. Leave that character out, or write it as an escape.",
     )
+
+
+def _spliced(data: bytes, encoding: str, old: str, new: str) -> bytes:
+    """Encode only what changed. Shift-JIS has two codes for some characters, and damaged text has none."""
+    decoder = codecs.getincrementaldecoder(encoding)("replace")
+    pieces, start = [], 0  # The bytes of each character.
+    for end in range(1, len(data) + 1):
+        if done := len(decoder.decode(data[end - 1 : end], end == len(data))):
+            last = end - done + 1
+            pieces += [data[start:last], *(data[each : each + 1] for each in range(last, end))]
+            start = end
+    lines = old.splitlines(keepends=True)
+    offsets = [0, *accumulate(map(len, lines))]
+    for changed in reversed(hunks(lines, new.splitlines(keepends=True))):
+        first = offsets[changed.start]
+        for start, end, added in reversed(hunks(old[first : offsets[changed.end]], "".join(changed.lines))):
+            pieces[first + start : first + end] = ["".join(added).encode(encoding)]
+    return b"".join(pieces)

@@ -173,3 +173,40 @@ def test_multiedit_rolls_back_only_its_own_changes(tools, pair, path, folder, mo
         assert re.search(expected, tools.multiedit(pair).text)
     contents = [each.read_text() for each in sorted(folder.iterdir())]
     assert contents == ["theirs" if "editor" in failure else LINES, LINES]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text", "old", "new"),
+    [
+        ("cp932", "# 設定を読み込む\nx = 1\n", "設定", "表示"),
+        ("gbk", "# 配置文件\nx = 1\n", "配置", "数据"),
+        ("cp949", "# 안녕하세요\n", "안녕", "감사"),
+        ("cp1252", "£5\n", "5", "6 or €7"),
+        ("cp1252", "BMW Größe\n", "Größe", "Maß"),
+        ("cp1252", "\x1b[31mcafé\x1b[0m\n", "café", "thé"),
+        ("utf-8", "\x1b[31mred\x1b[0m\n", "red", "rosé"),
+        ("utf-8", "BMI,age\n", "age", "âge"),
+        ("utf-8", "%PDF-1.4\n", "4", "5"),
+    ],
+)
+def test_a_file_is_read_and_edited_in_its_own_encoding(tools, path, encoding, text, old, new):
+    path.write_bytes(text.encode(encoding))
+    assert tools.view(path).text.startswith("1\t" + text.split("\n")[0])
+    assert tools.edit(path, old, new).ok
+    assert path.read_bytes() == text.replace(old, new).encode(encoding)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "# 設定を読み込む ".encode("cp932")
+        + b"\xed\x40\xfa\x5c old \x87\x90\n\x81\xe0\n",  # Two codes for one.
+        b"caf\xe9 \x81 old \x8d\n",
+        "é old é".encode() + b"\xe2\x82",
+    ],
+)
+def test_untouched_bytes_survive_an_edit(tools, path, saved):
+    path.write_bytes(saved)
+    tools.view(path)
+    assert tools.edit(path, "old", "newer").ok
+    assert path.read_bytes() == saved.replace(b"old", b"newer")
