@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from heapq import nlargest
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from since._db import files, sessions, sittings, targets
 from since._db.database import Database
 from since._db.files import Key
-from since._db.sessions import SessionState
+from since._db.sessions import Selection, SessionState
 from since._db.targets import AnyTarget, parse_target
 from since._db.transaction import Transaction
 from since._db.turns import Node
@@ -19,9 +19,6 @@ from since._errors import UsageError
 from since._staleness import FileRecord
 from since._threads import Cache
 from since._time import Duration, Zone, count, duration, instant, zone_name
-
-if TYPE_CHECKING:
-    from sqlalchemy import ColumnElement
 
 SessionId = str | int | UUID
 Clock = Callable[[], datetime]
@@ -67,7 +64,7 @@ class Backend:
 
     def __init__(
         self,
-        target: AnyTarget | None,
+        target: "AnyTarget | None",
         clock: Clock | None = None,
         keep_text: bool = True,
     ) -> None:
@@ -85,7 +82,7 @@ class Backend:
             return time.time_ns() // 1000
         return instant(self._clock(), "The clock's result")
 
-    def remove(self, which: "ColumnElement[bool]") -> int:
+    def remove(self, which: Selection) -> int:
         """Delete whole sessions, with what this process holds of them, and say how many."""
         removed = 0
         while self.database.exists():

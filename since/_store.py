@@ -8,7 +8,11 @@ from typing import Self
 
 from since._backend import Backend, Clock, Handle, SessionId, Settings, session_name
 from since._db import sessions
-from since._db.targets import MEMORY, AnyTarget, default_target
+from since._db.database import format_of
+from since._db.migrations import FORMAT as FORMAT
+from since._db.sessions import Selection as Selection
+from since._db.sessions import Summary as Summary
+from since._db.targets import MEMORY, AnyTarget, default_target, parse_target
 from since._errors import StoreError, UsageError
 from since._session import Session
 from since._time import Duration, Zone, count, duration
@@ -26,7 +30,7 @@ class Store:
     """
 
     def __init__(
-        self, target: AnyTarget | None = None, *, clock: Clock | None = None, keep_text: bool = True
+        self, target: "AnyTarget | None" = None, *, clock: Clock | None = None, keep_text: bool = True
     ) -> None:
         if clock is not None and not callable(clock):
             raise UsageError(f"clock must be a function that returns an aware datetime, not {clock!r}.")
@@ -78,15 +82,15 @@ class Store:
     def delete(self, session_id: SessionId | None = None, *, prefix: str | None = None) -> int:
         """Remove one session, or all whose id starts with `prefix`. Returns how many."""
         if session_id is not None and prefix is None:
-            return self._backend.remove(sessions.named(session_name(session_id)))
+            return self._backend.remove(Selection(names=[session_name(session_id)]))
         if session_id is None and isinstance(prefix, str) and prefix:
-            return self._backend.remove(sessions.starts_with(prefix))
+            return self._backend.remove(Selection(prefix=prefix))
         raise UsageError("delete takes either a session id or a non-empty prefix=.")
 
     def prune(self, older_than: Duration) -> int:
         """Remove whole sessions that have been idle for longer than this. Returns how many."""
         cutoff = self._backend.now() - duration(older_than, "older_than", zero=True)
-        return self._backend.remove(sessions.idle_before(cutoff))
+        return self._backend.remove(Selection(idle_before=cutoff))
 
     def close(self) -> None:
         """Close the connections. Later use opens new ones, and finds a `:memory:` store empty."""
@@ -99,7 +103,9 @@ class Store:
 def location_of(store: Store) -> tuple[str | None, str | None]:
     """The path of its file, and its server's URL without the password. A store in memory has neither."""
     target = store._backend.database.target
-    return target.path, None if target.sqlite else target.url.render_as_string(hide_password=True)
+    return target.path, None if target.sqlite or target.url is None else target.url.render_as_string(
+        hide_password=True
+    )
 
 
 def default_store() -> Store:
@@ -132,3 +138,39 @@ def store_of(session: Session) -> Store:
 
 def keeps_text(store: Store) -> bool:
     return store._backend.keep_text
+
+
+def label_at(db: str | None) -> str:
+    """A store's path, or its URL without the password."""
+    return parse_target(db).label
+
+
+def format_at(db: str | None) -> int | None:
+    """A store's format, or None where there is no store. Nothing is created or changed."""
+    return format_of(parse_target(db))
+
+
+def absolute_target(db: str) -> str:
+    """A name for the same store that holds in any working directory."""
+    target = parse_target(db)
+    if target.path is None:
+        return db
+    return str(target.url) if "://" in db else target.path
+
+
+def store_now(store: Store) -> int:
+    return store._backend.now()
+
+
+def summaries(store: Store, which: Selection, limit: int | None = None) -> list[Summary]:
+    with store._backend.database.read() as tx:
+        return sessions.summaries(tx, which, limit)
+
+
+def session_count(store: Store) -> int:
+    with store._backend.database.read() as tx:
+        return sessions.count(tx)
+
+
+def remove(store: Store, which: Selection) -> int:
+    return store._backend.remove(which)

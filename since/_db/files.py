@@ -3,40 +3,36 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Row, bindparam, delete, insert, select
-
-from since._db.schema import files
-from since._db.transaction import Transaction
+from since._db.transaction import Row, Transaction, decoded, encoded
 from since._staleness import FileRecord, Fingerprint
 from since._text import text_digest
 
 Key = tuple[str, str]
 
-_c = files.c
-_OWNED = _c.session == bindparam("owner")
-_LOAD = select(*list(_c)[2:]).where(_OWNED).order_by(_c.serial)
-_REMOVE = delete(files).where(_OWNED, _c.key_digest == bindparam("digest"))
-_INSERT = insert(files)
+_OWNED = "FROM since_files WHERE session = :session"
+_LOAD = f"""SELECT reader, real_path, spellings, serial, read_at, seen, complete, disk, signature, told,
+    cause, invalidated {_OWNED} ORDER BY serial"""
 
 
 def load(tx: Transaction, session_key: int) -> dict[Key, FileRecord]:
     """Every reader's records, least recently stamped first."""
-    records = map(_record, tx.run(_LOAD, {"owner": session_key}))
+    records = map(_record, tx.rows(_LOAD, session=session_key))
     return {record.key: record for record in records}
 
 
 def remove(tx: Transaction, session_key: int, keys: Collection[Key]) -> None:
-    tx.run_fixed(_REMOVE, *({"owner": session_key, "digest": _digest(key)} for key in keys))
+    gone = [{"session": session_key, "digest": _digest(key)} for key in keys]
+    tx.run_many(f"DELETE {_OWNED} AND key_digest = :digest", gone)
 
 
 def add(tx: Transaction, session_key: int, records: Collection[FileRecord]) -> None:
-    tx.run_fixed(_INSERT, *(_row(session_key, record) for record in records))
+    tx.insert("since_files", [_row(session_key, record) for record in records])
 
 
 def trim(tx: Transaction, session_key: int, most: int) -> None:
     """Keep only the most recently stamped."""
-    kept = select(_c.key_digest).where(_OWNED).order_by(_c.serial.desc()).limit(most)
-    tx.run(delete(files).where(_OWNED, _c.key_digest.not_in(kept.correlate(None))), {"owner": session_key})
+    kept = f"SELECT key_digest {_OWNED} ORDER BY serial DESC LIMIT :most"
+    tx.run(f"DELETE {_OWNED} AND key_digest NOT IN ({kept})", session=session_key, most=most)
 
 
 def _digest(key: Key) -> bytes:
@@ -46,21 +42,39 @@ def _digest(key: Key) -> bytes:
 def _row(session_key: int, record: FileRecord) -> dict[str, Any]:
     signature = record.disk.signature
     return {
-        **{name: value for name, value in record._asdict().items() if name != "paths"},
         "session": session_key,
         "key_digest": _digest(record.key),
-        "spellings": "\0".join(record.paths),
+        "reader": encoded(record.reader),
+        "real_path": encoded(record.real_path),
+        "spellings": encoded("\0".join(record.paths)),
+        "serial": record.serial,
+        "read_at": record.read_at,
+        "seen": record.seen,
+        "complete": record.complete,
         "disk": record.disk.version,
         "signature": signature and " ".join(map(str, signature)),
+        "told": record.told,
+        "cause": encoded(record.cause),
+        "invalidated": record.invalidated,
     }
 
 
-def _record(row: Row[*tuple[Any, ...]]) -> FileRecord:
-    fields = row._asdict()
+def _record(row: Row) -> FileRecord:
+    reader, real_path, paths, serial, read_at, seen, complete, disk, stat, told, cause, invalidated = row
     signature = None
-    if text := fields.pop("signature"):
-        size, mtime, ctime, inode = map(int, text.split())
+    if stat:
+        size, mtime, ctime, inode = map(int, stat.split())
         signature = size, mtime, ctime, inode
-    fields["disk"] = Fingerprint(row.disk, signature)
-    fields["paths"] = tuple(fields.pop("spellings").split("\0"))
-    return FileRecord(**fields)
+    return FileRecord(
+        decoded(reader),
+        decoded(real_path),
+        tuple(decoded(paths).split("\0")),
+        serial,
+        read_at,
+        seen,
+        bool(complete),
+        Fingerprint(disk, signature),
+        told,
+        decoded(cause),
+        bool(invalidated),
+    )

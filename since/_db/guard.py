@@ -1,30 +1,22 @@
-"""Bounded copies of files' content: merge bases and backups."""
+"""The rows of the file tools: copies of files' content, events, and the lines viewed so far."""
 
 import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, delete, func, insert, select
-
-from since._db.schema import copies, events, files, pages
-from since._db.transaction import Transaction
+from since._db.transaction import Transaction, decoded, encoded
 from since._staleness import FileRecord
 from since._text import text_digest
 
 MOST_COPIES = 500
 MOST_BYTES = 64 * 1024 * 1024
 
-_c = copies.c
-_OWNED = _c.session == bindparam("owner")
-_SHELF = _OWNED & (_c.purpose == bindparam("kind"))
-_OF_FILE = _SHELF & (_c.path_digest == bindparam("digest"))
-_LAST = select(func.max(_c.id)).where(_OWNED)
-_SIZES = select(_c.id, _c.path_digest, _c.size).where(_SHELF).order_by(_c.id.desc())
-_LIST = select(_c.id, _c.at, _c.size).where(_OF_FILE).order_by(_c.id.desc())
-_NEWEST = select(_c.content).where(_OF_FILE).order_by(_c.id.desc()).limit(1)
-_NUMBERED = select(_c.content).where(_OF_FILE, _c.id == bindparam("wanted"))
-_REMOVE = delete(copies).where(_OWNED, _c.id == bindparam("wanted"))
-_INSERT = insert(copies)
+_COPIES = "FROM since_guard_copies WHERE session = :session"
+_OF_KIND = f"{_COPIES} AND purpose = :purpose"
+_OF_FILE = f"{_OF_KIND} AND path_digest = :path_digest"
+_EVENTS = "FROM since_guard_events WHERE session = :session"
+_LAST_EVENT = f"(SELECT coalesce(max(id), 0) {_EVENTS})"
+_PAGES = "FROM since_guard_pages WHERE session = :session"
 
 
 class CopyKind(NamedTuple):
@@ -36,56 +28,40 @@ class CopyKind(NamedTuple):
 
 def add_copy(tx: Transaction, session_key: int, kind: CopyKind, path: str, content: bytes, at: int) -> None:
     """Keep a copy, and drop the oldest that no longer fit."""
-    digest = text_digest(path)
-    number = (tx.run(_LAST, {"owner": session_key}).scalar() or 0) + 1
-    row = {"session": session_key, "id": number, "purpose": kind.purpose, "path_digest": digest}
-    tx.run(_INSERT, {**row, "at": at, "size": len(content), "content": content})
+    which, digest = _of_file(session_key, kind, path), text_digest(path)
+    number = (tx.value(f"SELECT max(id) {_COPIES}", session=session_key) or 0) + 1
+    tx.insert(
+        "since_guard_copies", [{**which, "id": number, "at": at, "size": len(content), "content": content}]
+    )
     kept = total = of_file = 0
     dropped = []
-    for each, owner, size in tx.run(_SIZES, {"owner": session_key, "kind": kind.purpose}).all():
+    for each, owner, size in tx.rows(f"SELECT id, path_digest, size {_OF_KIND} ORDER BY id DESC", **which):
         of_file += owner == digest
         if (owner == digest and of_file > kind.per_file) or kept == MOST_COPIES or total + size > MOST_BYTES:
-            dropped.append({"owner": session_key, "wanted": each})
+            dropped.append({"session": session_key, "id": each})
         else:
             kept, total = kept + 1, total + size
-    if dropped:
-        tx.run(_REMOVE, dropped)
+    tx.run_many(f"DELETE {_COPIES} AND id = :id", dropped)
 
 
 def list_copies(tx: Transaction, session_key: int, kind: CopyKind, path: str) -> list[tuple[int, int, int]]:
     """The id, time and size of a file's copies, newest first."""
-    return [(row.id, row.at, row.size) for row in tx.run(_LIST, _of_file(session_key, kind, path))]
+    rows = tx.rows(f"SELECT id, at, size {_OF_FILE} ORDER BY id DESC", **_of_file(session_key, kind, path))
+    return [(number, at, size) for number, at, size in rows]
 
 
 def copy_content(
     tx: Transaction, session_key: int, kind: CopyKind, path: str, number: int | None
 ) -> bytes | None:
     """The copy with this id, or else the newest."""
-    which = _of_file(session_key, kind, path)
-    found = tx.run(_NEWEST, which) if number is None else tx.run(_NUMBERED, {**which, "wanted": number})
-    data = found.scalar()
-    return None if data is None else bytes(data)
+    chosen = "ORDER BY id DESC LIMIT 1" if number is None else "AND id = :id"
+    query = f"SELECT content {_OF_FILE} {chosen}"
+    content: bytes | None = tx.value(query, **_of_file(session_key, kind, path), id=number)
+    return content
 
 
 def _of_file(session_key: int, kind: CopyKind, path: str) -> dict[str, object]:
-    return {"owner": session_key, "kind": kind.purpose, "digest": text_digest(path)}
-
-
-_c_guard_events = events.c
-_OWNED_GUARD_EVENTS = _c_guard_events.session == bindparam("owner")
-_LOAD = (
-    select(_c_guard_events.at, _c_guard_events.tool, _c_guard_events.action, _c_guard_events.path)
-    .where(_OWNED_GUARD_EVENTS)
-    .order_by(_c_guard_events.id)
-)
-_ring = events.alias().c
-_LAST_GUARD_EVENTS = (
-    select(func.coalesce(func.max(_ring.id), 0)).where(_ring.session == bindparam("owner")).scalar_subquery()
-)
-_INSERT_GUARD_EVENTS = insert(events).values(session=bindparam("owner"), id=_LAST_GUARD_EVENTS + 1).inline()
-_TRIM = delete(events).where(
-    _OWNED_GUARD_EVENTS, _c_guard_events.id <= _LAST_GUARD_EVENTS - bindparam("capacity")
-)
+    return {"session": session_key, "purpose": kind.purpose, "path_digest": text_digest(path)}
 
 
 class EventRow(NamedTuple):
@@ -96,41 +72,33 @@ class EventRow(NamedTuple):
 
 
 def load_events(tx: Transaction, session_key: int) -> list[EventRow]:
-    return [EventRow(*row) for row in tx.run(_LOAD, {"owner": session_key})]
+    rows = tx.rows(f"SELECT at, tool, action, path {_EVENTS} ORDER BY id", session=session_key)
+    return [EventRow(at, decoded(tool), action, decoded(path)) for at, tool, action, path in rows]
 
 
 def append_events(tx: Transaction, session_key: int, rows: Sequence[EventRow], capacity: int) -> None:
     """Needs the session's lock."""
-    tx.run_fixed(_INSERT_GUARD_EVENTS, *({"owner": session_key, **row._asdict()} for row in rows))
-    tx.run_fixed(_TRIM, {"owner": session_key, "capacity": capacity})
+    append = f"""INSERT INTO since_guard_events (session, id, at, tool, action, path)
+        VALUES (:session, {_LAST_EVENT} + 1, :at, :tool, :action, :path)"""
+    for at, tool, action, path in rows:
+        tx.run(append, session=session_key, at=at, tool=encoded(tool), action=action, path=encoded(path))
+    tx.run(f"DELETE {_EVENTS} AND id <= {_LAST_EVENT} - :capacity", session=session_key, capacity=capacity)
 
 
 Span = tuple[int, int]
 """Lines counted from zero, the end exclusive."""
 
-_c_guard_pages = pages.c
-_OWNED_GUARD_PAGES = _c_guard_pages.session == bindparam("owner")
-_LOAD_GUARD_PAGES = select(_c_guard_pages.spans).where(
-    _OWNED_GUARD_PAGES,
-    _c_guard_pages.serial == bindparam("wanted"),
-    _c_guard_pages.version == bindparam("seen"),
-)
-_LIVE = select(files.c.serial).where(files.c.session == bindparam("owner"))
-_SWEEP = delete(pages).where(
-    _OWNED_GUARD_PAGES, _c_guard_pages.serial.not_in(_LIVE) | (_c_guard_pages.serial == bindparam("wanted"))
-)
-_INSERT_GUARD_PAGES = insert(pages)
-
 
 def load_pages(tx: Transaction, session_key: int, record: FileRecord) -> list[Span]:
-    text = tx.run(
-        _LOAD_GUARD_PAGES, {"owner": session_key, "wanted": record.serial, "seen": record.seen}
-    ).scalar()
+    query = f"SELECT spans {_PAGES} AND serial = :serial AND version = :seen"
+    text = tx.value(query, session=session_key, serial=record.serial, seen=record.seen)
     return [(start, end) for start, end in json.loads(text or "[]")]
 
 
 def save_pages(tx: Transaction, session_key: int, record: FileRecord, spans: Sequence[Span]) -> None:
     """Also removes the rows whose records are gone."""
-    tx.run(_SWEEP, {"owner": session_key, "wanted": record.serial})
+    live = "SELECT serial FROM since_files WHERE session = :session"
+    sweep = f"DELETE {_PAGES} AND (serial NOT IN ({live}) OR serial = :serial)"
+    tx.run(sweep, session=session_key, serial=record.serial)
     row = {"session": session_key, "serial": record.serial, "version": record.seen}
-    tx.run(_INSERT_GUARD_PAGES, {**row, "spans": json.dumps(spans)})
+    tx.insert("since_guard_pages", [{**row, "spans": json.dumps(spans)}])

@@ -3,47 +3,18 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import Row, Table, and_, bindparam, delete, func, insert, or_, select, update
-
 from since._db import sittings
-from since._db.schema import AnyText, messages, turns
 from since._db.sessions import SessionState
-from since._db.transaction import Transaction
-from since._text import reply_digest, text_digest, to_bytes
+from since._db.transaction import NO_LIMIT, Row, Transaction, decoded, encoded
+from since._text import reply_digest, text_digest
 from since._time import Message, Span, to_datetime
 
 USER = "user"
 ASSISTANT = "assistant"
 
-_c = messages.c
-_OWNED = _c.session == bindparam("owner")
-_INSERT = insert(messages)
-_SHOWN = select(_c.id, _c.role, _c.text, _c.at).where(_OWNED)
-_SAME = _SHOWN.where(_c.digest == bindparam("digest"), _c.at == bindparam("at"), _c.role == bindparam("role"))
-_TAKE = delete(messages).where(_OWNED, _c.id == bindparam("slot")).returning(_c.at)
-_SAID_BEFORE = (
-    select(_c.id)
-    .where(_OWNED, _c.digest == bindparam("digest"), _c.at <= bindparam("at"), _c.role == bindparam("role"))
-    .where(or_(_c.turn.is_(None), _c.turn < bindparam("turn")))
-    .limit(1)
-)
-_MOVE = update(messages).where(_OWNED, _c.id == bindparam("message"), _c.role == USER)
-_TIME = select(_c.at).where(_OWNED, _c.id == bindparam("message"))
-_COUNT_FROM = select(func.count()).where(
-    _OWNED,
-    _c.role.is_not(None),
-    _c.at >= bindparam("at"),
-    or_(_c.at > bindparam("at"), _c.id >= bindparam("message")),
-)
-_ITS_TURN = and_(turns.c.session == _c.session, turns.c.id == _c.turn, _c.role == USER)
-_NEWEST = (
-    select(_c.id, _c.role, _c.text, _c.turn, turns.c.block, turns.c.form)
-    .outerjoin_from(messages, turns, _ITS_TURN)
-    .where(_OWNED, _c.role.is_not(None))
-    .order_by(_c.at.desc(), _c.id.desc())
-    .limit(bindparam("most"))
-)
-_EARLIER = _NEWEST.where(_c.at <= bindparam("at"), or_(_c.at < bindparam("at"), _c.id < bindparam("message")))
+_OWNED = "FROM since_messages WHERE session = :session"
+_SHOWN = f"SELECT id, role, text, at {_OWNED}"
+_TIME = f"SELECT at {_OWNED} AND id = :id"
 
 
 class Earlier(NamedTuple):
@@ -89,7 +60,8 @@ def add(
 ) -> int:
     """Store a message and give its id. One that fills a reserved `slot` replaces what is there."""
     if slot is not None:
-        for (replaced_at,) in tx.run_fixed(_TAKE, {"owner": state.key, "slot": slot}):
+        for (replaced_at,) in tx.rows(_TIME, session=state.key, id=slot):
+            tx.run(f"DELETE {_OWNED} AND id = :id", session=state.key, id=slot)
             _insert(tx, state, reserve_id(state), None, replaced_at, None)
             sittings.note_activity(tx, state, replaced_at, -1)
     number = reserve_id(state) if slot is None else slot
@@ -106,58 +78,84 @@ def add_activity(tx: Transaction, state: SessionState, at: int) -> None:
 
 
 def find(tx: Transaction, state: SessionState, said: Said, at: int) -> Message | None:
-    row = tx.run(_SAME, {"owner": state.key, "digest": said.digest, "at": at, "role": said.role}).first()
-    return None if row is None else _message(row)
+    same = f"{_SHOWN} AND digest = :digest AND at = :at AND role = :role LIMIT 1"
+    rows = tx.rows(same, session=state.key, digest=said.digest, at=at, role=said.role)
+    return _message(rows[0]) if rows else None
 
 
 def said_before(tx: Transaction, state: SessionState, role: str, digest: bytes, at: int, turn: int) -> bool:
     """Whether such a message was sent before a turn, or backfilled to a time before it."""
-    wanted = {"owner": state.key, "role": role, "digest": digest, "at": at, "turn": turn}
-    return tx.run(_SAID_BEFORE, wanted).first() is not None
+    query = f"""SELECT id {_OWNED} AND digest = :digest AND at <= :at AND role = :role
+        AND (turn IS NULL OR turn < :turn) LIMIT 1"""
+    return bool(tx.rows(query, session=state.key, role=role, digest=digest, at=at, turn=turn))
 
 
 def between(
     tx: Transaction, state: SessionState, start: int | None, end: int | None, limit: int | None
 ) -> list[Message]:
     """Oldest first; `limit` keeps the newest."""
-    query = _SHOWN.where(_c.role.is_not(None)).order_by(_c.at.desc(), _c.id.desc()).limit(limit)
-    if start is not None:
-        query = query.where(_c.at >= start)
-    if end is not None:
-        query = query.where(_c.at < end)
-    return [_message(row) for row in reversed(tx.run(query, {"owner": state.key}).all())]
+    rows = tx.rows(
+        f"{_SHOWN} AND role IS NOT NULL AND at >= :start AND at < :end ORDER BY at DESC, id DESC LIMIT :most",
+        session=state.key,
+        start=-NO_LIMIT if start is None else start,
+        end=NO_LIMIT if end is None else end,
+        most=NO_LIMIT if limit is None else limit,
+    )
+    return [_message(row) for row in reversed(rows)]
 
 
 def move_to_turn(tx: Transaction, state: SessionState, message: int, turn: int) -> None:
     """A message that is tried again belongs to the newest attempt, whose block the reply follows."""
-    tx.run(_MOVE, {"owner": state.key, "message": message, "turn": turn})
+    move = "UPDATE since_messages SET turn = :turn WHERE session = :session AND id = :id AND role = 'user'"
+    tx.run(move, session=state.key, id=message, turn=turn)
 
 
 def count_before(tx: Transaction, state: SessionState, message: int | None) -> tuple[int, int | None]:
     """How many messages precede one, and its time. With no such message, how many there are."""
-    wanted = {"owner": state.key, "message": message}
-    if message is None or (at := tx.run(_TIME, wanted).scalar()) is None:
+    if message is None:
         return state.totals.messages, None
-    return state.totals.messages - tx.run(_COUNT_FROM, {**wanted, "at": at}).scalar_one(), at
+    query = f"""SELECT count(*), min(at) {_OWNED} AND role IS NOT NULL
+        AND at >= ({_TIME}) AND (at > ({_TIME}) OR id >= :id)"""
+    later, at = tx.rows(query, session=state.key, id=message)[0]
+    return state.totals.messages - later, at
 
 
 def earlier(tx: Transaction, state: SessionState, before: tuple[int, int] | None, most: int) -> list[Earlier]:
     """The last messages before a time and id, oldest first."""
-    at, message = before or (None, None)
-    wanted = {"owner": state.key, "most": most, "at": at, "message": message}
-    return [Earlier(*row) for row in reversed(tx.run_fixed(_EARLIER if before else _NEWEST, wanted))]
+    at, message = before or (NO_LIMIT, 0)
+    query = """SELECT m.id, m.role, m.text, m.turn, t.block, t.form FROM since_messages m
+        LEFT JOIN since_turns t ON t.session = m.session AND t.id = m.turn AND m.role = 'user'
+        WHERE m.session = :session AND m.role IS NOT NULL AND m.at <= :at AND (m.at < :at OR m.id < :id)
+        ORDER BY m.at DESC, m.id DESC LIMIT :most"""
+    rows = tx.rows(query, session=state.key, at=at, id=message, most=most)
+    return [
+        Earlier(number, role, decoded(text), turn, decoded(block), form)
+        for number, role, text, turn, block, form in reversed(rows)
+    ]
 
 
-def _message(row: Row[*tuple[Any, ...]]) -> Message:
-    return Message(row.id, row.role, row.text, to_datetime(row.at))
+def _message(row: Row) -> Message:
+    number, role, text, at = row
+    return Message(number, role, decoded(text), to_datetime(at))
 
 
 def _insert(
     tx: Transaction, state: SessionState, number: int, said: Said | None, at: int, turn: int | None
 ) -> None:
+    tx.insert("since_messages", [_row(state, number, said, at, turn)])
+
+
+def _row(state: SessionState, number: int, said: Said | None, at: int, turn: int | None) -> dict[str, Any]:
     role, digest, text = said or (None, None, None)
-    row = {"session": state.key, "id": number, "at": at, "role": role, "digest": digest, "text": text}
-    tx.run_fixed(_INSERT, {**row, "turn": turn})
+    return {
+        "session": state.key,
+        "id": number,
+        "at": at,
+        "role": role,
+        "digest": digest,
+        "text": encoded(text),
+        "turn": turn,
+    }
 
 
 T = TypeVar("T")
@@ -166,11 +164,6 @@ Timed = tuple[int, Said]
 # Small enough that a live chat waits only a moment for the write lock.
 MOST_ROWS = 2000
 _MOST_BYTES = 4_000_000
-
-_c_bulk = messages.c
-_AT_TIMES = select(_c_bulk.at, _c_bulk.role, _c_bulk.digest).where(
-    _c_bulk.session == bindparam("owner"), _c_bulk.at.in_(bindparam("times", expanding=True))
-)
 
 
 def batches(rows: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
@@ -186,45 +179,20 @@ def batches(rows: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]
         yield batch
 
 
-def insert_rows(tx: Transaction, table: Table, rows: Sequence[dict[str, Any]]) -> None:
-    """Insert rows that have the same columns. Converting by column is quicker than `run_fixed`'s by row."""
-    if not tx.sqlite:
-        tx.run(insert(table), rows)
-        return
-    names = list(rows[0])
-    columns = [[row[name] for row in rows] for name in names]
-    for place, name in enumerate(names):
-        if isinstance(table.c[name].type, AnyText):
-            columns[place] = [None if text is None else to_bytes(text) for text in columns[place]]
-    listed = ", ".join(f'"{name}"' for name in names)
-    statement = f"INSERT INTO {table.name} ({listed}) VALUES ({', '.join('?' * len(names))})"
-    tx.connection.exec_driver_sql(statement, list(zip(*columns, strict=True)))
-
-
 def unknown(tx: Transaction, state: SessionState, offered: Sequence[Timed]) -> list[Timed]:
     """Each message once, unless the session has it: the same role and words at the same time."""
     new = {(at, said.role, said.digest): (at, said) for at, said in offered}
     last = state.totals.last_at
     if last is not None and (times := {at for at, _ in offered if at <= last}):
-        for at, role, digest in tx.run(_AT_TIMES, {"owner": state.key, "times": list(times)}):
+        query = f"SELECT at, role, digest {_OWNED} AND at IN :times"
+        for at, role, digest in tx.rows(query, session=state.key, times=list(times)):
             new.pop((at, role, digest), None)
     return list(new.values())
 
 
 def add_messages(tx: Transaction, new: Sequence[tuple[SessionState, Sequence[Timed]]]) -> None:
     """Store messages of any times in locked sessions, whose states the caller then saves."""
-    rows = [
-        {
-            "session": state.key,
-            "id": reserve_id(state),
-            "at": at,
-            "role": role,
-            "digest": digest,
-            "text": text,
-        }
-        for state, timed in new
-        for at, (role, digest, text) in timed
-    ]
+    rows = [_row(state, reserve_id(state), said, at, None) for state, timed in new for at, said in timed]
     if rows:
-        insert_rows(tx, messages, rows)
+        tx.insert("since_messages", rows)
         sittings.note_all(tx, [(state, [Span(at, at, 1) for at, _ in timed]) for state, timed in new])

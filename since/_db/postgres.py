@@ -1,11 +1,7 @@
-"""Giving up on a PostgreSQL server that holds a connection open and says nothing.
-
-Its kernel still acknowledges every packet, so no TCP setting notices, and it enforces no
-timeout of its own. Only the client can stop waiting.
-"""
+"""What is particular to psycopg, which only this module imports."""
 
 import time
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import psycopg
 from psycopg.abc import PQGen
@@ -14,7 +10,20 @@ from sqlalchemy import Engine, event
 T = TypeVar("T")
 
 
+class BatchCursor(psycopg.ClientCursor[Any]):
+    """Takes several statements at once, and has the last one's result. It prepares none, so poolers work."""
+
+    def execute(self, *arguments: Any, **options: Any) -> Self:
+        return super().execute(*arguments, **options).set_result(-1)
+
+
 class _Connection(psycopg.Connection[Any]):
+    """Gives up on a server that holds the connection open and says nothing.
+
+    Its kernel still acknowledges every packet, so no TCP setting notices, and it enforces no
+    timeout of its own. Only the client can stop waiting.
+    """
+
     longest_silence: float
     unhurried = False
 
@@ -43,8 +52,3 @@ def limit(engine: Engine, seconds: float) -> None:
         connection = _Connection.connect(*arguments, **options)
         connection.longest_silence = seconds
         return connection
-
-    @event.listens_for(engine, "checkin")
-    def hurry_again(connection: _Connection | None, _record: object) -> None:
-        if connection is not None:
-            connection.unhurried = False

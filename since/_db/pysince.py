@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sqlalchemy import text
-
 from since._db.transaction import Transaction
 
 _FIRST_COLUMNS = [
@@ -37,14 +35,13 @@ def rows(tx: Transaction) -> Iterator[OldRow]:
     """By session and turn. None at all unless the table's columns, key and indexes are exactly pysince's."""
     if not tx.sqlite:
         return
-    if tx.run(text("SELECT 1 FROM sqlite_master WHERE name = 'messages' AND rootpage > 0")).first() is None:
+    if not tx.rows("SELECT 1 FROM sqlite_master WHERE name = 'messages' AND rootpage > 0"):
         return  # Asking for the columns of a view or a virtual table can fail.
-    columns = [tuple(row) for row in tx.run(text("SELECT name, type, pk FROM pragma_table_info('messages')"))]
-    indexes = set(tx.run(text("SELECT name FROM pragma_index_list('messages')")).scalars())
+    columns = [tuple(row) for row in tx.rows("SELECT name, type, pk FROM pragma_table_info('messages')")]
+    indexes = {name for (name,) in tx.rows("SELECT name FROM pragma_index_list('messages')")}
     if columns in (_FIRST_COLUMNS, _FIRST_COLUMNS + _LATER_COLUMNS) and indexes >= _INDEXES:
         # As bytes, so that one value that is not UTF-8 cannot keep the store from opening.
         chosen = ", ".join(f"CAST({name} AS BLOB)" for name, _, _ in columns)
-        encoding = tx.run(text("PRAGMA encoding")).scalar_one()
-        with tx.run(text(f"SELECT {chosen} FROM messages ORDER BY session_id, turn_id")) as found:
-            for row in found:
-                yield OldRow(*[(value or b"").decode(encoding, "replace") for value in row])
+        encoding = tx.value("PRAGMA encoding")
+        for row in tx.stream(f"SELECT {chosen} FROM messages ORDER BY session_id, turn_id"):
+            yield OldRow(*[(value or b"").decode(encoding, "replace") for value in row])

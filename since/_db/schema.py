@@ -1,12 +1,15 @@
-"""The tables, and the format version that names their layout.
+"""The tables. Only creating, migrating, deleting and exporting import this, and SQLAlchemy with it.
+
+To add a table, a column or an index, define it here inside `added(FORMAT, ...)`. New stores, the
+migration, `delete`, `prune`, export and import all follow. Nothing that was released may change.
 
 Times and durations are microseconds. Users' text is UTF-8 in binary columns, because text
 columns refuse NUL and lone surrogates. Row ids count up within their session, so a session's
 rows mean the same in any database.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, TypeVar
 
 from sqlalchemy import (
     BigInteger,
@@ -21,31 +24,32 @@ from sqlalchemy import (
     Table,
     TypeDecorator,
 )
+from sqlalchemy.schema import CreateColumn, CreateIndex, CreateTable
 
-from since._text import to_bytes
+from since._db.transaction import decoded, encoded
 
-FORMAT = 1
-
-
-class Bytes(LargeBinary):
-    """Binary, without the wrapper object that the drivers do not need."""
-
-    def bind_processor(self, dialect: Dialect) -> Callable[[Any], Any] | None:
-        return None
+Part = TypeVar("Part", bound=Table | Column[Any] | Index)
 
 
 class AnyText(TypeDecorator[str]):
-    impl = Bytes
+    impl = LargeBinary
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> bytes | None:
-        return None if value is None else to_bytes(value)
+        return encoded(value)
 
     def process_result_value(self, value: bytes | None, dialect: Dialect) -> str | None:
-        return None if value is None else str(value, "utf-8", "surrogatepass")
+        return decoded(value)
 
 
 metadata = MetaData()
+
+
+def added(in_format: int, part: Part) -> Part:
+    """Mark what a format brought. A column must be nullable: older rows and exports have no value for it."""
+    assert not isinstance(part, Column) or part.nullable
+    part.info["format"] = in_format
+    return part
 
 
 def _owner() -> Column[int]:
@@ -62,7 +66,7 @@ sessions = Table(
     "since_sessions",
     metadata,
     # A digest, since ids can be longer than an index entry.
-    Column("name_digest", Bytes, primary_key=True),
+    Column("name_digest", LargeBinary, primary_key=True),
     Column("name", AnyText, nullable=False),
     # Random, so that nothing cached or in flight can mistake a new session for a deleted one.
     _number("key"),
@@ -80,6 +84,7 @@ sessions = Table(
     _number("last_message"),
     _number("last_turn"),
     _number("files_version"),
+    added(2, Column("recent_writes", LargeBinary)),
     sqlite_with_rowid=False,
 )
 
@@ -91,7 +96,7 @@ messages = Table(
     _number("at"),
     # NULL marks activity that is no message, such as a tool round.
     Column("role", String),
-    Column("digest", Bytes),
+    Column("digest", LargeBinary),
     Column("text", AnyText),
     _number("turn", nullable=True),
     Index("since_messages_by_time", "session", "at", "id"),
@@ -115,10 +120,10 @@ turns = Table(
     _number("id", primary_key=True),
     _number("parent", nullable=True),
     Column("lineage", String),
-    Column("digest", Bytes, nullable=False),
-    Column("request", Bytes),
-    Column("preceding", Bytes, nullable=False),
-    Column("reply", Bytes),
+    Column("digest", LargeBinary, nullable=False),
+    Column("request", LargeBinary),
+    Column("preceding", LargeBinary, nullable=False),
+    Column("reply", LargeBinary),
     Column("block", AnyText),
     Column("form", String, nullable=False),
     _number("at"),
@@ -126,7 +131,7 @@ turns = Table(
     _number("reply_slot", nullable=True),
     Column("prefilled", Boolean, nullable=False),
     # A block can be longer than an index entry.
-    Column("block_digest", Bytes),
+    Column("block_digest", LargeBinary),
     Index("since_turns_by_digest", "session", "digest", "id"),
     Index("since_turns_by_reply", "session", "digest", "reply", "id"),
     Index("since_turns_by_request", "session", "request", "id"),
@@ -138,7 +143,7 @@ files = Table(
     "since_files",
     metadata,
     _owner(),
-    Column("key_digest", Bytes, primary_key=True),
+    Column("key_digest", LargeBinary, primary_key=True),
     Column("reader", AnyText, nullable=False),
     Column("real_path", AnyText, nullable=False),
     Column("spellings", AnyText, nullable=False),
@@ -159,32 +164,23 @@ sources = Table(
     "since_sources",
     metadata,
     _owner(),
-    Column("key_digest", Bytes, primary_key=True),
+    Column("key_digest", LargeBinary, primary_key=True),
     Column("name", AnyText, nullable=False),
     _number("read_at"),
     _number("stale_at", nullable=True),
     Column("invalidated", Boolean, nullable=False),
     Column("told", Boolean, nullable=False),
-    Column("origin", Bytes),
+    Column("origin", LargeBinary),
     Index("since_sources_by_expiry", "session", "stale_at"),
 )
-
-
-def owned_tables() -> list[Table]:
-    """Every table whose rows belong to a session."""
-    return [table for table in metadata.tables.values() if "session" in table.c]
-
-
-def _key(name: str) -> Column[int]:
-    return Column(name, BigInteger, primary_key=True, autoincrement=False)
 
 
 events = Table(
     "since_guard_events",
     metadata,
-    _key("session"),
-    _key("id"),
-    Column("at", BigInteger, nullable=False),
+    _owner(),
+    _number("id", primary_key=True),
+    _number("at"),
     Column("tool", AnyText, nullable=False),
     # NULL marks the start of a call.
     Column("action", String),
@@ -197,8 +193,8 @@ events = Table(
 pages = Table(
     "since_guard_pages",
     metadata,
-    _key("session"),
-    _key("serial"),
+    _owner(),
+    _number("serial", primary_key=True),
     Column("version", String, nullable=False),
     Column("spans", String, nullable=False),
     sqlite_with_rowid=False,
@@ -208,11 +204,33 @@ pages = Table(
 copies = Table(
     "since_guard_copies",
     metadata,
-    _key("session"),
-    _key("id"),
+    _owner(),
+    _number("id", primary_key=True),
     Column("purpose", String, nullable=False),
-    Column("path_digest", Bytes, nullable=False),
-    Column("at", BigInteger, nullable=False),
-    Column("size", BigInteger, nullable=False),
-    Column("content", Bytes, nullable=False),
+    Column("path_digest", LargeBinary, nullable=False),
+    _number("at"),
+    _number("size"),
+    Column("content", LargeBinary, nullable=False),
 )
+
+
+def owned_tables() -> list[Table]:
+    """Every table whose rows belong to a session."""
+    return [table for table in metadata.tables.values() if "session" in table.c]
+
+
+def additions(found: int, dialect: Dialect) -> Iterator[str]:
+    """The statements that add whatever a store of this format lacks. An empty database has format 0."""
+
+    def lacks(part: Table | Column[Any] | Index) -> bool:
+        return bool(part.info.get("format", 1) > found)
+
+    for table in metadata.tables.values():
+        if lacks(table):
+            yield str(CreateTable(table).compile(dialect=dialect))
+        else:
+            for column in filter(lacks, table.c):
+                yield f"ALTER TABLE {table.name} ADD COLUMN {CreateColumn(column).compile(dialect=dialect)}"
+        for index in sorted(table.indexes, key=lambda index: str(index.name)):
+            if lacks(table) or lacks(index):
+                yield str(CreateIndex(index).compile(dialect=dialect))

@@ -2,32 +2,21 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from dataclasses import dataclass, fields
+from operator import attrgetter
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Insert, bindparam, case, delete, func, insert, select, update
-
-from since._db.schema import Bytes, owned_tables, sessions
-from since._db.transaction import Transaction
-from since._text import text_digest, to_bytes
+from since._db.transaction import NO_LIMIT, Row, Transaction, decoded, encoded
+from since._text import text_digest
 from since._time import MINUTE, Totals, machine_zone
-
-_c = sessions.c
-_NAMED = _c.name_digest == bindparam("wanted")
-_LOAD = select(*list(_c)[2:]).where(_NAMED)
-_LOCK = _LOAD.with_for_update()
-_LOAD_ALL = select(*list(_c)[1:]).where(_c.name_digest.in_(bindparam("wanted", expanding=True)))
-_LOCK_ALL = _LOAD_ALL.order_by(_c.name_digest).with_for_update()  # One order, so that none deadlock.
-_SAVE = update(sessions).where(_NAMED)
-USED_AT = case(
-    (_c.stamped_at > _c.last_at, _c.stamped_at), else_=func.coalesce(_c.last_at, _c.stamped_at, _c.created_at)
-)
 
 
 @dataclass(slots=True)
 class SessionState:
-    """The row as loaded. Change it, then `save` it in the same transaction."""
+    """The row as loaded. Change it, then `save` it in the same transaction.
+
+    Each field from `key` up to `totals` is loaded from, and saved to, the column of its name.
+    """
 
     name: str
     key: int  # 0 where the session is not stored.
@@ -36,12 +25,25 @@ class SessionState:
     max_files: int = 1000
     created_at: int = 0
     stamped_at: int | None = None
-    totals: Totals = Totals()  # noqa: RUF009 - a tuple, so sharing it is safe
     sitting_start: int | None = None
     last_message: int = 0
     last_turn: int = 0
     files_version: int = 0
+    recent_writes: bytes | None = None  # A random mark of each, newest first.
+    totals: Totals = Totals()  # noqa: RUF009 - a tuple, so sharing it is safe
     regrouped: bool = False  # Read under another `sitting_gap` than the stored sittings have.
+
+
+_FIELDS = [field.name for field in fields(SessionState)][1:-2]
+_COLUMNS = [*_FIELDS, "first_at", "last_at", "active", "sitting_count", "message_count"]
+_values = attrgetter(*_FIELDS)
+_LOAD = f"SELECT {', '.join(_COLUMNS)} FROM since_sessions WHERE name_digest = :name_digest"
+_LOCK = f"{_LOAD} FOR UPDATE"
+_LOAD_ALL = f"SELECT name, {', '.join(_COLUMNS)} FROM since_sessions WHERE name_digest IN :digests"
+_LOCK_ALL = f"{_LOAD_ALL} ORDER BY name_digest FOR UPDATE"  # One order, so that none deadlock.
+_SAVE = f"""UPDATE since_sessions SET {", ".join(f"{column} = :{column}" for column in _COLUMNS[1:])}
+    WHERE name_digest = :name_digest"""
+_USED_AT = "CASE WHEN stamped_at > last_at THEN stamped_at ELSE coalesce(last_at, stamped_at, created_at) END"
 
 
 def unstored(name: str) -> SessionState:
@@ -49,18 +51,19 @@ def unstored(name: str) -> SessionState:
 
 
 def load(tx: Transaction, name: str, *, lock: bool = False) -> SessionState | None:
-    rows = tx.run_fixed(_LOCK if lock else _LOAD, {"wanted": text_digest(name)})
+    rows = tx.rows(_LOCK if lock else _LOAD, name_digest=text_digest(name))
     return _state(name, rows[0]) if rows else None
 
 
 def load_all(tx: Transaction, names: Sequence[str], *, lock: bool = False) -> dict[str, SessionState]:
-    rows = tx.run(_LOCK_ALL if lock else _LOAD_ALL, {"wanted": [text_digest(name) for name in names]})
-    return {row[0]: _state(row[0], row[1:]) for row in rows}
+    rows = tx.rows(_LOCK_ALL if lock else _LOAD_ALL, digests=[text_digest(name) for name in names])
+    states = (_state(decoded(row[0]), row[1:]) for row in rows)
+    return {state.name: state for state in states}
 
 
 def lock_or_create(tx: Transaction, name: str, now: Callable[[], int]) -> SessionState:
     while (state := load(tx, name, lock=True)) is None:
-        tx.run_fixed(_create(tx.sqlite), _new_row(name, now()))
+        tx.insert("since_sessions", [_new_row(name, now())], or_skip=True)
     return state
 
 
@@ -72,87 +75,97 @@ def lock_or_create_all(
     while len(found := load_all(tx, names, lock=True)) < len(names):
         rows = [_new_row(name, now) for name in names if name not in found]
         keys.update(row["key"] for row in rows)
-        tx.run(_create(tx.sqlite), rows)
+        tx.insert("since_sessions", rows, or_skip=True)
     return [found[name] for name in names], {name for name in names if found[name].key in keys}
 
 
 def save(tx: Transaction, state: SessionState) -> None:
-    tx.run_fixed(_SAVE, {"wanted": text_digest(state.name), **_changing(state)})
+    save_all(tx, [state])
 
 
 def save_all(tx: Transaction, states: Sequence[SessionState]) -> None:
-    rows = [{"wanted": text_digest(s.name), "created_at": s.created_at, **_changing(s)} for s in states]
-    tx.run(_SAVE, rows)
+    tx.run_many(_SAVE, [_row(state) for state in states])
 
 
-def names(tx: Transaction, prefix: str, limit: int | None) -> list[str]:
-    """Most recently used first."""
-    tx.take_time()
-    query = select(_c.name).where(starts_with(prefix)).order_by(USED_AT.desc(), _c.name).limit(limit)
-    return list(tx.run(query).scalars())
-
-
-def named(name: str) -> ColumnElement[bool]:
-    return _c.name_digest == text_digest(name)
-
-
-def starts_with(prefix: str) -> ColumnElement[bool]:
-    # No UTF-8 sequence holds 0xFF, so this range is exactly the ids with the prefix.
-    low = to_bytes(prefix)
-    return _c.name.between(bindparam(None, low, Bytes), bindparam(None, low + b"\xff", Bytes))
-
-
-def idle_before(at: int) -> ColumnElement[bool]:
-    return at > USED_AT
-
-
-def remove(tx: Transaction, which: ColumnElement[bool], limit: int) -> Sequence[str]:
-    """Delete up to `limit` whole sessions, and name them."""
-    tx.take_time()
-    rows = tx.run(select(_c.name, _c.key, _c.name_digest).where(which).limit(limit).with_for_update()).all()
-    if rows:
-        found, keys, digests = zip(*rows, strict=True)
-        for table in owned_tables():
-            tx.run(delete(table).where(table.c.session.in_(keys)))
-        tx.run(delete(sessions).where(_c.name_digest.in_(digests)))
-        return found
-    return ()
-
-
-@cache
-def _create(sqlite: bool) -> Insert:
-    if sqlite:
-        return insert(sessions)
-    from sqlalchemy.dialects import postgresql
-
-    return postgresql.insert(sessions).on_conflict_do_nothing()
-
-
-def _state(name: str, row: Sequence[Any]) -> SessionState:
-    values: list[Any] = [*row[:6], Totals(*row[6:11]), *row[11:]]
+def _state(name: str, row: Row) -> SessionState:
+    values: list[Any] = [*row[: len(_FIELDS)], Totals(*row[len(_FIELDS) :])]
     return SessionState(name, *values)
+
+
+def _row(state: SessionState) -> dict[str, Any]:
+    row = dict(zip(_COLUMNS, (*_values(state), *state.totals), strict=True))
+    row["name_digest"] = text_digest(state.name)
+    return row
 
 
 def _new_row(name: str, now: int) -> dict[str, Any]:
     key = 1 + (int.from_bytes(os.urandom(8)) >> 2)
-    identity = {"name_digest": text_digest(name), "name": name, "key": key, "created_at": now}
-    return {**identity, **_changing(unstored(name))}
+    return {**_row(unstored(name)), "name": encoded(name), "key": key, "created_at": now}
 
 
-def _changing(state: SessionState) -> dict[str, Any]:
-    totals = state.totals
-    return {
-        "zone": state.zone,
-        "sitting_gap": state.sitting_gap,
-        "max_files": state.max_files,
-        "stamped_at": state.stamped_at,
-        "first_at": totals.first_at,
-        "last_at": totals.last_at,
-        "active": totals.active,
-        "sitting_count": totals.sittings,
-        "message_count": totals.messages,
-        "sitting_start": state.sitting_start,
-        "last_message": state.last_message,
-        "last_turn": state.last_turn,
-        "files_version": state.files_version,
-    }
+class Selection(NamedTuple):
+    """The sessions that meet every condition given."""
+
+    names: Sequence[str] | None = None
+    prefix: str = ""
+    idle_before: int | None = None
+
+
+class Summary(NamedTuple):
+    """A session at a glance. `used_at` is the time that pruning goes by."""
+
+    name: str
+    zone: str
+    used_at: int
+    messages: int
+    sittings: int
+    files: int
+
+
+def count(tx: Transaction) -> int:
+    return int(tx.value("SELECT count(*) FROM since_sessions"))
+
+
+def names(tx: Transaction, prefix: str, limit: int | None) -> list[str]:
+    """Most recently used first."""
+    return [decoded(name) for (name,) in _select(tx, "name", Selection(prefix=prefix), limit)]
+
+
+def summaries(tx: Transaction, which: Selection, limit: int | None = None) -> list[Summary]:
+    """Most recently used first."""
+    files = "(SELECT count(DISTINCT real_path) FROM since_files WHERE session = since_sessions.key)"
+    rows = _select(tx, f"name, zone, {_USED_AT}, message_count, sitting_count, {files}", which, limit)
+    return [Summary(decoded(name), *rest) for name, *rest in rows]
+
+
+def remove(tx: Transaction, which: Selection, limit: int) -> list[str]:
+    """Delete up to `limit` whole sessions, and name them."""
+    from since._db.schema import owned_tables
+
+    rows = _select(tx, "name, key, name_digest", which, limit, lock=True)
+    if rows:
+        for table in owned_tables():
+            tx.run(f"DELETE FROM {table.name} WHERE session IN :keys", keys=[row[1] for row in rows])
+        tx.run("DELETE FROM since_sessions WHERE name_digest IN :digests", digests=[row[2] for row in rows])
+    return [decoded(row[0]) for row in rows]
+
+
+def _select(
+    tx: Transaction, columns: str, which: Selection, limit: int | None, *, lock: bool = False
+) -> list[Any]:
+    # No UTF-8 sequence holds 0xFF, so this range is exactly the ids with the prefix.
+    query = f"SELECT {columns} FROM since_sessions WHERE name BETWEEN :low AND :high"
+    if which.names is not None:
+        query += " AND name_digest IN :digests"
+    if which.idle_before is not None:
+        query += f" AND {_USED_AT} < :idle_before"
+    query += " LIMIT :most FOR UPDATE" if lock else f" ORDER BY {_USED_AT} DESC, name LIMIT :most"
+    tx.take_time()
+    return tx.rows(
+        query,
+        low=encoded(which.prefix),
+        high=encoded(which.prefix) + b"\xff",
+        digests=[text_digest(name) for name in which.names or ()],
+        idle_before=which.idle_before,
+        most=NO_LIMIT if limit is None else limit,
+    )

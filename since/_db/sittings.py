@@ -3,39 +3,26 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from sqlalchemy import bindparam, case, delete, insert, select, update
-
-from since._db.schema import messages, sittings
 from since._db.sessions import SessionState
 from since._db.transaction import Transaction
 from since._time import Span, Totals, merge_spans
 
-_c = sittings.c
-_OWNED = _c.session == bindparam("owner")
-_SPANS = select(_c.start_at, _c.end_at, _c.message_count).where(_OWNED)
-_ALL = _SPANS.order_by(_c.start_at)
-_BEFORE = _SPANS.where(_c.start_at <= bindparam("at")).order_by(_c.start_at.desc()).limit(1)
-_AFTER = _ALL.where(_c.start_at > bindparam("at")).limit(1)
-_WITHIN = _ALL.where(_c.start_at > bindparam("at"), _c.start_at <= bindparam("last"))
-_INSERT = insert(sittings)
-_CLEAR = delete(sittings).where(_OWNED)
-_REMOVE = _CLEAR.where(_c.start_at == bindparam("start"))
-_EXTEND = (
-    update(sittings)
-    .where(_OWNED, _c.start_at == bindparam("start"))
-    .values(end_at=bindparam("at"), message_count=_c.message_count + bindparam("added"))
-)
-_EVENTS = (
-    select(messages.c.at, case((messages.c.role.is_(None), 0), else_=1))
-    .where(messages.c.session == bindparam("owner"))
-    .order_by(messages.c.at)
-)
+_OWNED = "FROM since_sittings WHERE session = :session"
+_SPANS = f"SELECT start_at, end_at, message_count {_OWNED}"
+_EXTEND = """UPDATE since_sittings SET end_at = :at, message_count = message_count + :added
+    WHERE session = :session AND start_at = :start"""
+_AROUND = f"""SELECT * FROM ({_SPANS} AND start_at <= :first ORDER BY start_at DESC LIMIT 1) AS earlier
+    UNION ALL {_SPANS} AND start_at > :first AND start_at <= :last
+    UNION ALL SELECT * FROM ({_SPANS} AND start_at > :last ORDER BY start_at LIMIT 1) AS later
+    ORDER BY 1"""
+_EVENTS = """SELECT at, CASE WHEN role IS NULL THEN 0 ELSE 1 END FROM since_messages
+    WHERE session = :session ORDER BY at"""
 
 
 def spans(tx: Transaction, state: SessionState) -> list[Span]:
     if state.regrouped:
         return recount(tx, state)[0]
-    return [Span(*row) for row in tx.run(_ALL, {"owner": state.key})]
+    return [Span(*row) for row in tx.rows(f"{_SPANS} ORDER BY start_at", session=state.key)]
 
 
 def note_activity(tx: Transaction, state: SessionState, at: int, added: int) -> None:
@@ -46,7 +33,7 @@ def note_activity(tx: Transaction, state: SessionState, at: int, added: int) -> 
         return
     state.totals = before.extended(at, state.sitting_gap, added)
     if state.totals.sittings == before.sittings:
-        tx.run_fixed(_EXTEND, {"owner": state.key, "start": state.sitting_start, "at": at, "added": added})
+        tx.run(_EXTEND, session=state.key, start=state.sitting_start, at=at, added=added)
     else:
         _insert(tx, state, [Span(at, at, added)])
         state.sitting_start = at
@@ -58,14 +45,13 @@ def note_all(tx: Transaction, events: Sequence[tuple[SessionState, Sequence[Span
     for state, found in events:
         if found:
             rows += _rows(state, _splice(tx, state, sorted(found)))
-    if rows:
-        tx.run(_INSERT, rows)
+    tx.insert("since_sittings", rows)
 
 
 def recount(tx: Transaction, state: SessionState) -> tuple[list[Span], Totals]:
     """Sittings and totals worked out from every event, under the state's `sitting_gap`."""
     tx.take_time()
-    events = (Span(at, at, added) for at, added in tx.run(_EVENTS, {"owner": state.key}))
+    events = (Span(at, at, added) for at, added in tx.stream(_EVENTS, session=state.key))
     found = list(merge_spans(events, state.sitting_gap))
     if not found:
         return [], Totals()
@@ -76,7 +62,7 @@ def recount(tx: Transaction, state: SessionState) -> tuple[list[Span], Totals]:
 def rebuild(tx: Transaction, state: SessionState) -> None:
     """Store a recount, as after `sitting_gap` changed."""
     found, state.totals = recount(tx, state)
-    tx.run(_CLEAR, {"owner": state.key})
+    tx.run(f"DELETE {_OWNED}", session=state.key)
     if found:
         _insert(tx, state, found)
         state.sitting_start = found[-1].start
@@ -87,11 +73,9 @@ def _splice(tx: Transaction, state: SessionState, events: Sequence[Span]) -> lis
     totals, first, last = state.totals, events[0].start, events[-1].start
     old: list[Span] = []
     if totals.sittings:
-        old += (Span(*row) for row in tx.run(_BEFORE, {"owner": state.key, "at": first}))
-        if first < last:
-            old += (Span(*row) for row in tx.run(_WITHIN, {"owner": state.key, "at": first, "last": last}))
-        old += (Span(*row) for row in tx.run(_AFTER, {"owner": state.key, "at": last}))
-        tx.run(_REMOVE, [{"owner": state.key, "start": span.start} for span in old])
+        old = [Span(*row) for row in tx.rows(_AROUND, session=state.key, first=first, last=last)]
+        starts = [{"session": state.key, "start": span.start} for span in old]
+        tx.run_many(f"DELETE {_OWNED} AND start_at = :start", starts)
     new = list(merge_spans(sorted([*old, *events]), state.sitting_gap))
     if not old or old[-1].start == state.sitting_start:
         state.sitting_start = new[-1].start
@@ -110,34 +94,19 @@ def _active(found: Sequence[Span]) -> int:
 
 
 def _insert(tx: Transaction, state: SessionState, found: Sequence[Span]) -> None:
-    tx.run_fixed(_INSERT, *_rows(state, found))
+    tx.insert("since_sittings", _rows(state, found))
 
 
 def _rows(state: SessionState, found: Sequence[Span]) -> list[dict[str, int]]:
     return [{"session": state.key, "start_at": s, "end_at": e, "message_count": n} for s, e, n in found]
 
 
-_c = sittings.c
-_NEWEST_FIRST = (
-    select(_c.start_at, _c.end_at, _c.message_count)
-    .where(_c.session == bindparam("owner"))
-    .order_by(_c.start_at.desc())
-)
-
-
 def latest_spans(tx: Transaction, state: SessionState, limit: int) -> list[Span]:
     """The newest sittings, oldest first."""
     if state.regrouped:
         return spans(tx, state)[-limit:]
-    rows = tx.run(_NEWEST_FIRST.limit(limit), {"owner": state.key}).all()
+    rows = tx.rows(f"{_SPANS} ORDER BY start_at DESC LIMIT :most", session=state.key, most=limit)
     return [Span(*row) for row in reversed(rows)]
-
-
-_ONE = (
-    select(_c.start_at, _c.end_at).where(_c.session == bindparam("owner")).limit(1).offset(bindparam("skip"))
-)
-_FROM_FIRST = _ONE.order_by(_c.start_at)
-_FROM_LAST = _ONE.order_by(_c.start_at.desc())
 
 
 class NumberedSittings:
@@ -155,9 +124,9 @@ class NumberedSittings:
         if self._state.regrouped:
             span = self._regrouped[earlier]
             return span.start, span.end + 1
-        query = _FROM_FIRST if earlier < later else _FROM_LAST
-        row = self._tx.run(query, {"owner": self._state.key, "skip": min(earlier, later)}).first()
-        return None if row is None else (row.start_at, row.end_at + 1)
+        query = f"{_SPANS} ORDER BY start_at {'ASC' if earlier < later else 'DESC'} LIMIT 1 OFFSET :skip"
+        rows = self._tx.rows(query, session=self._state.key, skip=min(earlier, later))
+        return (rows[0][0], rows[0][1] + 1) if rows else None
 
     @cached_property
     def _regrouped(self) -> list[Span]:

@@ -1,30 +1,20 @@
 """The rows of sources that expire."""
 
 from collections.abc import Collection
-from typing import Any
 
-from sqlalchemy import Select, bindparam, delete, insert, select
-
-from since._db.schema import sources
 from since._db.sessions import SessionState
-from since._db.transaction import Transaction
+from since._db.transaction import NO_LIMIT, Transaction, decoded, encoded
 from since._staleness import SourceRecord
 
 MOST_STAMPED = 1000
 
-_c = sources.c
-_OWNED = _c.session == bindparam("owner")
-_RECORDS = select(*(_c[name] for name in SourceRecord._fields)).where(_OWNED)
-_STALE = _RECORDS.where(_c.stale_at <= bindparam("now"))
-_NAMED = _RECORDS.where(_c.name == bindparam("name"))
-_TOOL_RESULTS = _RECORDS.where(_c.origin.is_not(None))
-_SURPLUS = (
-    _RECORDS.where(_c.origin.is_(None), _c.key_digest != bindparam("newest"))
-    .order_by(_c.read_at.desc())
-    .offset(MOST_STAMPED - 1)
-)
-_REMOVE = delete(sources).where(_OWNED, _c.key_digest == bindparam("digest"))
-_INSERT = insert(sources)
+_OWNED = "FROM since_sources WHERE session = :session"
+_RECORDS = f"SELECT key_digest, name, read_at, stale_at, invalidated, told, origin {_OWNED}"
+_STALE = f"{_RECORDS} AND stale_at <= :now"
+_NAMED = f"{_RECORDS} AND name = :name"
+_TOOL_RESULTS = f"{_RECORDS} AND origin IS NOT NULL"
+_SURPLUS = f"""{_RECORDS} AND origin IS NULL AND key_digest <> :newest
+    ORDER BY read_at DESC LIMIT {NO_LIMIT} OFFSET :kept"""
 
 
 def stale(tx: Transaction, state: SessionState, now: int) -> list[SourceRecord]:
@@ -33,7 +23,7 @@ def stale(tx: Transaction, state: SessionState, now: int) -> list[SourceRecord]:
 
 
 def named(tx: Transaction, state: SessionState, name: str) -> list[SourceRecord]:
-    return _records(tx, state, _NAMED, name=name)
+    return _records(tx, state, _NAMED, name=encoded(name))
 
 
 def tool_results(tx: Transaction, state: SessionState) -> list[SourceRecord]:
@@ -44,24 +34,28 @@ def put(tx: Transaction, state: SessionState, records: Collection[SourceRecord])
     """Add or replace. Every writer must come through here, since readers trust `stamped_at`."""
     if records:
         remove(tx, state, records)
-        tx.run(_INSERT, [{"session": state.key, **record._asdict()} for record in records])
+        rows = [{**each._asdict(), "session": state.key, "name": encoded(each.name)} for each in records]
+        tx.insert("since_sources", rows)
         newest = max(record.read_at for record in records)
         state.stamped_at = newest if state.stamped_at is None else max(newest, state.stamped_at)
 
 
 def remove(tx: Transaction, state: SessionState, records: Collection[SourceRecord]) -> None:
-    if records:
-        tx.run(_REMOVE, [{"owner": state.key, "digest": record.key_digest} for record in records])
+    gone = [{"session": state.key, "digest": record.key_digest} for record in records]
+    tx.run_many(f"DELETE {_OWNED} AND key_digest = :digest", gone)
 
 
 def trim(tx: Transaction, state: SessionState, newest: SourceRecord) -> None:
     """Of those stamped by hand, keep only the most recent."""
-    remove(tx, state, _records(tx, state, _SURPLUS, newest=newest.key_digest))
+    remove(tx, state, _records(tx, state, _SURPLUS, newest=newest.key_digest, kept=MOST_STAMPED - 1))
 
 
-def _records(
-    tx: Transaction, state: SessionState, query: Select[*tuple[Any, ...]], **parameters: object
-) -> list[SourceRecord]:
+def _records(tx: Transaction, state: SessionState, query: str, **parameters: object) -> list[SourceRecord]:
     if state.stamped_at is None:  # A session that never stamped anything pays for no query.
         return []
-    return [SourceRecord(*row) for row in tx.run_fixed(query, {"owner": state.key, **parameters})]
+    return [
+        SourceRecord(digest, decoded(name), read_at, stale_at, bool(invalidated), bool(told), origin)
+        for digest, name, read_at, stale_at, invalidated, told, origin in tx.rows(
+            query, session=state.key, **parameters
+        )
+    ]

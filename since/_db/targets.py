@@ -1,106 +1,64 @@
-"""From what a user calls a database to an engine for it."""
+"""From what a user calls a database to where it is."""
 
 import os
 import stat
+import sys
 import threading
-from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from sqlalchemy import URL, Engine, NullPool, create_engine, make_url
-from sqlalchemy.exc import ArgumentError
-
+from since._db.transaction import not_a_database
 from since._errors import StoreError, UsageError
 
-AnyTarget = str | os.PathLike[str] | URL | Engine
+if TYPE_CHECKING:
+    from sqlalchemy import URL, Engine
+
+AnyTarget: TypeAlias = "str | os.PathLike[str] | URL | Engine"
 
 MEMORY = ":memory:"
-WAIT_SECONDS = 5
-# SQLite's own wait backs off to 100 ms, which starves a process among busy ones; we retry instead.
-_SQLITE_WAIT_SECONDS = 0.02
-_SILENCE_SECONDS = 2 * WAIT_SECONDS  # Longer than a wait for a lock, which is silent too.
 _SMALLEST_DATABASE = 512
-# Without these, a host that drops off the network holds an open connection for many minutes.
-_LIBPQ_WAITS = {
-    "connect_timeout": str(WAIT_SECONDS),
-    "tcp_user_timeout": str(WAIT_SECONDS * 1000),
-    "keepalives_idle": str(WAIT_SECONDS),
-    "keepalives_interval": "1",
-}
 
 _creating = threading.Lock()
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     """A database that may not be open yet."""
 
-    url: URL
     label: str
+    sqlite: bool = True
     path: str | None = None  # Of an SQLite file.
-    borrowed: Engine | None = None
-
-    @property
-    def sqlite(self) -> bool:
-        return self.url.get_backend_name() == "sqlite"
+    url: "URL | None" = None  # None where a path or ":memory:" was given.
+    borrowed: "Engine | None" = None
 
     @property
     def own_path(self) -> str | None:
         """`path` where it is certain. An engine fixes a relative one when it is made, not when lent."""
         return self.path if self.borrowed is None or self.borrowed.url.database == self.path else None
 
-    def engine(self) -> Engine:
-        if self.borrowed is not None:
-            engine = self.borrowed
-        elif self.sqlite:
-            options = {"timeout": _SQLITE_WAIT_SECONDS, "check_same_thread": False, "isolation_level": None}
-            return create_engine(self.url, poolclass=NullPool, connect_args=options, hide_parameters=True)
-        else:
-            engine = self._server_engine()
-        # Row locks order a session's writers; a stricter level would only add failures.
-        return engine if self.sqlite else engine.execution_options(isolation_level="READ COMMITTED")
-
-    def _server_engine(self) -> Engine:
-        waits = _LIBPQ_WAITS if "psycopg" in self.url.get_driver_name() else {}
-        url = self.url.update_query_dict({**waits, **self.url.query})
-        try:
-            engine = create_engine(url, pool_pre_ping=True, pool_timeout=WAIT_SECONDS, hide_parameters=True)
-        except ImportError as error:
-            raise StoreError(
-                f"The driver for {self.label} is missing ({error}). Install since-sdk[postgres], "
-                "and begin the URL with postgresql+psycopg://."
-            ) from error
-        if engine.driver == "psycopg":
-            from since._db import postgres
-
-            postgres.limit(engine, _SILENCE_SECONDS)
-        return engine
-
 
 def default_target() -> str:
     return os.environ.get("SINCE_DB") or "~/.since/since.db"
 
 
-def parse_target(target: AnyTarget | None) -> Target:
+def parse_target(target: "AnyTarget | None") -> Target:
     if target is None:
         target = default_target()
-    if isinstance(target, Engine):
-        return _from_url(target.url, target)
-    if isinstance(target, URL):
-        return _from_url(target)
+    if not isinstance(target, str | os.PathLike) and "sqlalchemy" in sys.modules:
+        from sqlalchemy import URL, Engine
+
+        if isinstance(target, Engine):
+            return _from_url(target.url, target)
+        if isinstance(target, URL):
+            return _from_url(target)
     if not isinstance(target, str | os.PathLike) or not _nameable(target):
         raise UsageError(
             f"A store needs a path, ':memory:', an SQLAlchemy URL or a sync Engine, not {target!r}."
         )
     if isinstance(target, str) and "://" in target:
-        try:
-            return _from_url(make_url(target))
-        except UsageError:
-            raise
-        except (ArgumentError, ValueError):
-            # The cause is left out because it may quote a password.
-            raise UsageError(
-                "Cannot read the store's URL. Write postgresql+psycopg://user@host/db."
-            ) from None
-    return _from_url(URL.create("sqlite", database=os.fsdecode(target)))
+        return _from_url(_read_url(target))
+    if (name := os.fsdecode(target)) == MEMORY:
+        return Target(MEMORY)
+    path = os.path.abspath(os.path.expanduser(name))
+    return Target(path, path=path)
 
 
 def _nameable(target: str | os.PathLike[str]) -> bool:
@@ -111,19 +69,30 @@ def _nameable(target: str | os.PathLike[str]) -> bool:
     return name != b"" and b"\0" not in name
 
 
-def _from_url(url: URL, engine: Engine | None = None) -> Target:
+def _read_url(text: str) -> "URL":
+    from sqlalchemy import make_url
+    from sqlalchemy.exc import ArgumentError
+
+    try:
+        return make_url(text)
+    except (ArgumentError, ValueError):
+        # The cause is left out because it may quote a password.
+        raise UsageError("Cannot read the store's URL. Write postgresql+psycopg://user@host/db.") from None
+
+
+def _from_url(url: "URL", engine: "Engine | None" = None) -> Target:
     backend = url.get_backend_name()
     if backend not in ("sqlite", "postgresql"):
         raise UsageError(f"A store cannot use {backend!r} databases. Use sqlite or postgresql.")
     if "async" in url.drivername or "aio" in url.drivername:
         raise UsageError(f"{url.drivername} is an async driver. Use a sync one, even in an async program.")
     if backend != "sqlite":
-        return Target(url, url.set(query={}).render_as_string(hide_password=True), borrowed=engine)
+        return Target(url.set(query={}).render_as_string(hide_password=True), False, None, url, engine)
     if url.database in (None, "", MEMORY) or url.query.get("uri"):
-        return Target(url, url.database or MEMORY, borrowed=engine)
+        return Target(url.database or MEMORY, True, None, url, engine)
     name = url.database or ""
     path = os.path.abspath(name if engine else os.path.expanduser(name))
-    return Target(url.set(database=path), path, path, engine)
+    return Target(path, True, path, url.set(database=path), engine)
 
 
 def missing(path: str) -> bool:
@@ -150,12 +119,6 @@ def ready_file(path: str) -> None:
     # SQLite would fall back to reading, and leave read-only -wal and -shm files that block later writers.
     if not os.access(path, os.W_OK, effective_ids=os.access in os.supports_effective_ids):
         raise PermissionError("the file is read-only")
-
-
-def not_a_database(label: str) -> StoreError:
-    return StoreError(
-        f"{label} is not an SQLite database, and was left as it is. Give the store another path."
-    )
 
 
 def _make_private_folder(folder: str) -> None:

@@ -1,69 +1,244 @@
-"""One transaction, as the query modules see it."""
+"""The one way to run SQL, and the errors that it can end in.
 
+A statement is plain text that both databases take, with `:name` for a parameter. Two things are
+translated: `IN :name` takes a list, and a final `FOR UPDATE` is left out for SQLite, which locks
+the whole database. Values pass as they are, so users' text goes through `encoded` and `decoded`,
+and SQLite gives 0 and 1 for booleans.
+"""
+
+import re
+import sqlite3
+import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any, TypeVar, overload
 
-from sqlalchemy import Connection, CursorResult, Executable
-
-from since._db import direct
-from since._db.failures import DATABASE_ERRORS, is_busy
+from since._errors import StoreError
 
 T = TypeVar("T")
-Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]]
+Row = Sequence[Any]
+
+NO_LIMIT = 2**62
+"""For `LIMIT`, where the two databases spell "none" differently."""
+
+
+@overload
+def encoded(text: str) -> bytes: ...
+@overload
+def encoded(text: str | None) -> bytes | None: ...
+def encoded(text: str | None) -> bytes | None:
+    """The value for an `AnyText` column."""
+    return None if text is None else text.encode("utf-8", "surrogatepass")
+
+
+@overload
+def decoded(data: bytes) -> str: ...
+@overload
+def decoded(data: bytes | None) -> str | None: ...
+def decoded(data: bytes | None) -> str | None:
+    return None if data is None else str(data, "utf-8", "surrogatepass")
 
 
 class Transaction:
-    def __init__(self, connection: Connection, deadline: float, *, own_sqlite: bool = False) -> None:
-        self.connection = connection
-        self._own_sqlite = own_sqlite
-        self.sqlite = connection.dialect.name == "sqlite"
+    """Runs statements through `sqlite3`. `engines` has the same for SQLAlchemy's connections."""
+
+    sqlite = True
+
+    def __init__(self, driver: Any, deadline: float) -> None:
+        self.driver = driver
         self._deadline = deadline
         self._on_commit: list[Callable[[], None]] = []
+        self._cursors: list[weakref.ref[sqlite3.Cursor]] = []
 
-    def run(
-        self, statement: Executable, parameters: Parameters | None = None
-    ) -> CursorResult[*tuple[Any, ...]]:
-        return self.patiently(self.connection.execute, statement, parameters)
+    def rows(self, sql: str, /, **parameters: object) -> list[Any]:
+        return self._fetch(*_statement(sql, self.sqlite).bound(parameters))
 
-    def run_fixed(self, statement: direct.Statement, *rows: Mapping[str, Any]) -> direct.Rows:
-        """A quicker `run`, once for each row, for a statement that is a constant with no expanding list.
+    def value(self, sql: str, /, **parameters: object) -> Any:
+        """The first value of the first row, or None."""
+        found = self.rows(sql, **parameters)
+        return found[0][0] if found else None
 
-        On a borrowed engine it is plain `run`, so that its owner's logging and events see everything.
-        """
-        if not rows:
-            return ()
-        if self._own_sqlite:
-            return self.patiently(direct.run, self.driver, statement, rows)
-        result = self.run(statement, rows)
-        return result.all() if result.returns_rows else ()
+    def stream(self, sql: str, /, **parameters: object) -> Iterator[Any]:
+        """`rows` for a result that may not fit in memory."""
+        return self._stream(*_statement(sql, self.sqlite).bound(parameters))
+
+    def run(self, sql: str, /, **parameters: object) -> None:
+        """A statement without a result. A server gets it with the next query, or with the commit."""
+        text, values = _statement(sql, self.sqlite).bound(parameters)
+        self._change(text, [values])
+
+    def run_many(self, sql: str, rows: Sequence[Mapping[str, object]]) -> None:
+        """`run` once for each row of parameters, which hold no list."""
+        if rows:
+            statement = _statement(sql, self.sqlite)
+            self._change(statement.text, list(map(statement.values, rows)))
+
+    def insert(self, table: str, rows: Sequence[Mapping[str, object]], *, or_skip: bool = False) -> None:
+        """Add rows that have the same columns. `or_skip` leaves out those whose key is taken."""
+        if rows:
+            self.run_many(_insertion(table, tuple(rows[0]), or_skip), rows)
 
     def take_time(self) -> None:
         """Let a server be silent for as long as it needs, since this work grows with the store."""
-        if hasattr(self.driver, "unhurried"):
-            self.driver.unhurried = True
+
+    def freeze(self) -> None:
+        """Make a reading transaction see one moment throughout, as on SQLite. Call it first."""
+
+    def on_commit(self, action: Callable[[], None]) -> None:
+        """Caches learn of a change only once it is stored."""
+        self._on_commit.append(action)
+
+    def begin(self, *, write: bool) -> None:
+        self.patiently(self.driver.execute, "BEGIN IMMEDIATE" if write else "BEGIN")
+
+    def commit(self) -> None:
+        self._commit()
+        for action in self._on_commit:
+            action()
+
+    def close(self) -> None:
+        """Undo whatever was not committed. It is safe to repeat."""
+        while self._cursors:  # One that was left half read would keep its snapshot.
+            if (cursor := self._cursors.pop()()) is not None:
+                cursor.close()
+        self.driver.rollback()
 
     def patiently(self, action: Callable[..., T], *arguments: Any) -> T:
         """Repeat an action while SQLite is busy, until the deadline."""
         while True:
             try:
                 return action(*arguments)
-            except DATABASE_ERRORS as error:
-                if not is_busy(error) or time.monotonic() >= self._deadline:
+            except Exception as error:
+                if error_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() >= self._deadline:
                     raise
                 time.sleep(0.001)
 
-    def on_commit(self, action: Callable[[], None]) -> None:
-        """Caches learn of a change only once it is stored."""
-        self._on_commit.append(action)
+    def _fetch(self, text: str, values: Row) -> list[Any]:
+        found: list[Any] = self.patiently(self.driver.execute, text, values).fetchall()
+        return found
 
-    def commit(self) -> None:
-        if self.sqlite:  # Outside WAL mode a commit can be busy, and only the driver can repeat it.
-            self.patiently(self.driver.commit)
-        self.connection.commit()
-        for action in self._on_commit:
-            action()
+    def _stream(self, text: str, values: Row) -> Iterator[Any]:
+        cursor: sqlite3.Cursor = self.patiently(self.driver.execute, text, values)
+        self._cursors.append(weakref.ref(cursor))
+        return cursor
 
-    @property
-    def driver(self) -> Any:
-        return self.connection.connection.dbapi_connection
+    def _change(self, text: str, rows: list[Row]) -> None:
+        if len(rows) == 1:
+            self.patiently(self.driver.execute, text, rows[0])
+        else:
+            self.driver.executemany(text, rows)
+
+    def _commit(self) -> None:
+        self.patiently(self.driver.commit)  # Outside WAL mode a commit can be busy.
+
+
+class _Statement:
+    """SQL in a driver's own notation."""
+
+    def __init__(self, sql: str, sqlite: bool) -> None:
+        self._lists: set[str] = set()
+        if sqlite:
+            sql = sql.removesuffix("FOR UPDATE")
+            if "IN :" in sql:
+                self._lists = set(re.findall(r"\bIN :(\w+)", sql))
+        else:
+            sql = re.sub(r"\bNOT IN (:\w+)", r"<> ALL(\1)", sql.replace("%", "%%"))
+            sql = re.sub(r"\bIN (:\w+)", r"= ANY(\1)", sql)
+        parts = re.split(r":(\w+)", sql)
+        self._between, names = parts[::2], parts[1::2]
+        self._names = names
+        self.text = ("?" if sqlite else "%s").join(self._between)
+        self.values: Callable[[Mapping[str, Any]], Row] = (
+            itemgetter(*names) if len(names) > 1 else lambda given: tuple([given[name] for name in names])
+        )
+
+    def bound(self, parameters: Mapping[str, Any]) -> tuple[str, Row]:
+        if not self._lists:
+            return self.text, self.values(parameters)
+        text, values = self._between[0], []
+        for name, after in zip(self._names, self._between[1:], strict=True):
+            if name in self._lists:
+                text += f"({','.join('?' * len(parameters[name]))}){after}"
+                values += parameters[name]
+            else:
+                text += f"?{after}"
+                values.append(parameters[name])
+        return text, tuple(values)
+
+
+_statement = lru_cache(maxsize=512)(_Statement)
+
+
+@lru_cache(maxsize=64)
+def _insertion(table: str, columns: tuple[str, ...], or_skip: bool) -> str:
+    names, values = '", "'.join(columns), ", :".join(columns)
+    return f'INSERT INTO {table} ("{names}") VALUES (:{values}){" ON CONFLICT DO NOTHING" * or_skip}'
+
+
+_UNWRITABLE = (
+    "cannot be written",
+    "Check the path and the permissions of the file and its folder, or set SINCE_DB to another path.",
+)
+_LOCKED = "is locked by another connection", "End that connection's transaction, or try again later."
+_FULL = "has no room left", "Free some disk space."
+_BY_CODE: dict[int | str, tuple[str, str]] = {
+    sqlite3.SQLITE_BUSY: _LOCKED,
+    sqlite3.SQLITE_LOCKED: _LOCKED,
+    sqlite3.SQLITE_READONLY: _UNWRITABLE,
+    sqlite3.SQLITE_CANTOPEN: _UNWRITABLE,
+    sqlite3.SQLITE_PERM: _UNWRITABLE,
+    sqlite3.SQLITE_FULL: _FULL,
+    sqlite3.SQLITE_IOERR: ("met a disk error", "Check the disk and its free space."),
+    sqlite3.SQLITE_CORRUPT: (
+        "is corrupt, and was left as it is",
+        "Restore a backup, or move the file away to start afresh.",
+    ),
+    # PostgreSQL's SQLSTATE codes.
+    "55P03": _LOCKED,
+    "53100": _FULL,
+    "25006": ("is read-only", "Connect to the primary server, with a role that may write."),
+    "42501": (
+        "cannot be written",
+        "Grant the role SELECT, INSERT, UPDATE and DELETE on every table that starts with since_.",
+    ),
+}
+
+
+def is_database_error(error: BaseException) -> bool:
+    theirs = getattr(sys.modules.get("sqlalchemy.exc"), "SQLAlchemyError", ())
+    return isinstance(error, (sqlite3.Error, OSError, theirs))
+
+
+def error_code(error: BaseException) -> int | str:
+    """SQLite's primary result code, PostgreSQL's SQLSTATE, or 0."""
+    cause = getattr(error, "orig", error)
+    state = getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None)
+    return state or getattr(cause, "sqlite_errorcode", 0) & 0xFF
+
+
+def is_locked(error: BaseException) -> bool:
+    return _BY_CODE.get(error_code(error)) is _LOCKED
+
+
+def explain(error: BaseException, label: str) -> StoreError:
+    """From a driver's exception to an error that names the cause and the remedy."""
+    code = error_code(error)
+    if code == sqlite3.SQLITE_NOTADB:
+        return not_a_database(label)
+    unknown = "failed", "Check that the database is up and that you may use it."
+    what, remedy = _UNWRITABLE if isinstance(error, OSError) else _BY_CODE.get(code, unknown)
+    detail = str(getattr(error, "orig", None) or error).partition("\n")[0]
+    return StoreError(f"The store {label} {what} ({detail}). {remedy}")
+
+
+def locked(label: str) -> StoreError:
+    return StoreError(f"The store {label} {_LOCKED[0]}. {_LOCKED[1]}")
+
+
+def not_a_database(label: str) -> StoreError:
+    return StoreError(
+        f"{label} is not an SQLite database, and was left as it is. Give the store another path."
+    )

@@ -6,23 +6,22 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, Table, bindparam, delete, select
+from sqlalchemy import Column, Table
 
-from since._db import files, messages, schema, sessions, sittings
+from since._db import files, schema, sessions, sittings
 from since._db.database import Database
 from since._db.messages import ASSISTANT, batches
 from since._db.sessions import SessionState
-from since._db.transaction import Transaction
+from since._db.transaction import Transaction, decoded, encoded
 from since._errors import StoreError, UsageError
-from since._text import to_bytes
+from since._text import text_digest, to_bytes
 from since._time import Span
 
 # What belongs to one database, or is worked out again from the rows.
 _LOCAL = {
-    *("session", "name_digest", "key", "sitting_start"),
+    *("session", "name_digest", "key", "sitting_start", "recent_writes"),
     *("first_at", "last_at", "active", "sitting_count", "message_count"),
 }
-_ROWS_PER_FETCH = 200
 
 
 class Field(NamedTuple):
@@ -39,11 +38,24 @@ class Kind:
         local = _LOCAL if table is schema.sessions else {"session"}
         self.columns = [column for column in table.c if column.name not in local]
         self.fields = {str(column.name): _field(column) for column in self.columns}
-        self.key_columns = [column for column in self.columns if column.primary_key]
-        self._key_names = [column.name for column in self.key_columns]
+        self.key_names = [column.name for column in self.columns if column.primary_key]
+        self.listed = ", ".join(f'"{name}"' for name in self.fields)
+        self._texts = [name for name, field in self.fields.items() if field.any_text]
+        self._flags = [name for name, field in self.fields.items() if field.type is bool]
 
     def key(self, row: dict[str, Any]) -> tuple[Any, ...]:
-        return tuple([row[name] for name in self._key_names])
+        return tuple([row[name] for name in self.key_names])
+
+    def loaded(self, values: Sequence[Any]) -> dict[str, Any]:
+        row = dict(zip(self.fields, values, strict=True))
+        for name in self._texts:
+            row[name] = decoded(row[name])
+        for name in self._flags:
+            row[name] = None if row[name] is None else bool(row[name])
+        return row
+
+    def stored(self, session_key: int, row: dict[str, Any]) -> dict[str, Any]:
+        return {**row, **{name: encoded(row[name]) for name in self._texts}, "session": session_key}
 
 
 def _field(column: Column[Any]) -> Field:
@@ -62,28 +74,24 @@ KINDS = {"sessions": Kind(schema.sessions), **OWNED}
 def everything(database: Database, names: Sequence[str]) -> Generator[tuple[str, dict[str, Any]], None, None]:
     """Each named session, or each there is, followed by its rows, all as of one moment."""
     queries = {
-        name: select(*kind.columns)
-        .where(kind.table.c.session == bindparam("owner"))
-        .order_by(*kind.key_columns)
-        .execution_options(yield_per=_ROWS_PER_FETCH)
+        name: f"""SELECT {kind.listed} FROM {kind.table.name} WHERE session = :session
+            ORDER BY {", ".join(["session", *(f'"{column}"' for column in kind.key_names)])}"""
         for name, kind in OWNED.items()
     }
-    every = select(schema.sessions.c.key, *KINDS["sessions"].columns).order_by(schema.sessions.c.name)
+    every = f"SELECT key, {KINDS['sessions'].listed} FROM since_sessions"
     with database.read() as tx:
+        tx.freeze()
         tx.take_time()
-        if not tx.sqlite:
-            tx.connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        chosen = []
         for name in names:
-            if sessions.load(tx, name) is None:
+            if not (found := tx.rows(f"{every} WHERE name_digest = :digest", digest=text_digest(name))):
                 raise UsageError(f"The store has no session {name!r}. Check the id and --db.")
-        for chosen in [every.where(sessions.named(name)) for name in names] or [every]:
-            with tx.run(chosen.execution_options(yield_per=_ROWS_PER_FETCH)) as found:
-                for key, *values in found:
-                    yield "sessions", dict(zip(KINDS["sessions"].fields, values, strict=True))
-                    for name, query in queries.items():
-                        with tx.run(query, {"owner": key}) as rows:
-                            for row in rows:
-                                yield name, dict(zip(OWNED[name].fields, row, strict=True))
+            chosen += found
+        for key, *values in chosen or tx.stream(f"{every} ORDER BY name"):
+            yield "sessions", KINDS["sessions"].loaded(values)
+            for name, query in queries.items():
+                for row in tx.stream(query, session=key):
+                    yield name, OWNED[name].loaded(row)
 
 
 Row = dict[str, Any]
@@ -140,9 +148,9 @@ def merge(tx: Transaction, parts: Sequence[Part], now: int) -> int:
         for name, old, new in found:
             if old is not None:
                 kind = OWNED[name]
-                same_key = (column == old[column.name] for column in kind.key_columns)
-                tx.run(delete(kind.table).where(kind.table.c.session == state.key, *same_key))
-            inserts[name].append({**new, "session": state.key})
+                same_key = " AND ".join(f'"{column}" = :{column}' for column in ["session", *kind.key_names])
+                tx.run(f"DELETE FROM {kind.table.name} WHERE {same_key}", **kind.stored(state.key, old))
+            inserts[name].append(OWNED[name].stored(state.key, new))
             if name == "messages":
                 spans.append(Span(new["at"], new["at"], int(new["role"] is not None)))
                 if old is not None:
@@ -155,7 +163,7 @@ def merge(tx: Transaction, parts: Sequence[Part], now: int) -> int:
                 with_files.append(state)
     for name, rows in inserts.items():
         if rows:
-            messages.insert_rows(tx, OWNED[name].table, rows)
+            tx.insert(OWNED[name].table.name, rows)
     for state in with_files:
         files.trim(tx, state.key, state.max_files)
     sittings.note_all(tx, events)
@@ -176,11 +184,11 @@ def _adopt(state: SessionState, exported: Row) -> None:
 
 
 def _stored(tx: Transaction, state: SessionState, kind: Kind, rows: list[Row]) -> dict[tuple[Any, ...], Row]:
-    query = select(*kind.columns).where(kind.table.c.session == state.key)
-    for column in kind.key_columns:
-        wanted = list({row[column.name] for row in rows})
-        query = query.where(column.in_(bindparam(None, wanted, column.type, expanding=True)))
-    found = (dict(zip(kind.fields, row, strict=True)) for row in tx.run(query))
+    stored = [kind.stored(state.key, row) for row in rows]
+    wanted = {column: list({row[column] for row in stored}) for column in kind.key_names}
+    query = f"SELECT {kind.listed} FROM {kind.table.name} WHERE session = :session"
+    query += "".join(f' AND "{column}" IN :{column}' for column in wanted)
+    found = map(kind.loaded, tx.rows(query, session=state.key, **wanted))
     return {kind.key(row): row for row in found}
 
 
@@ -234,7 +242,7 @@ class Scratch:
         with _explained():
             rows = self._db.execute(f"SELECT session, at{order:d}, role, text FROM log ORDER BY 1, 2, rowid")
             for batch in batches(rows, lambda row: len(row[3])):
-                yield [(_text(name), at, role, _text(text)) for name, at, role, text in batch]
+                yield [(decoded(name), at, role, decoded(text)) for name, at, role, text in batch]
 
     def add_export(self, lines: Iterable[ExportLine]) -> None:
         rows = ((line, identity, kind, marshal.dumps(row)) for line, identity, kind, row in lines)
@@ -247,10 +255,6 @@ class Scratch:
             rows = self._db.execute("SELECT line, kind, row FROM export ORDER BY rowid")
             for batch in batches(rows, lambda row: len(row[2])):
                 yield [(line, kind, marshal.loads(row)) for line, kind, row in batch]
-
-
-def _text(data: bytes) -> str:
-    return data.decode("utf-8", "surrogatepass")
 
 
 @contextmanager

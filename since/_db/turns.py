@@ -4,20 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    Integer,
-    Select,
-    bindparam,
-    insert,
-    literal_column,
-    select,
-    union_all,
-    update,
-)
-
-from since._db.schema import turns
-from since._db.transaction import Transaction
+from since._db.transaction import Row, Transaction, decoded, encoded
 from since._text import text_digest
 
 LOOK_ALIKES = 16
@@ -48,50 +35,31 @@ class Node:
     prefilled: bool = False
 
 
-_c = turns.c
-_FIELDS = [_c[field.name] for field in fields(Node)]
-_OWNED = _c.session == bindparam("owner")
-_NODES = select(*_FIELDS).where(_OWNED)
-_INSERT = insert(turns)
-_ANSWER = update(turns).where(_OWNED, _c.id == bindparam("turn"))
-_BY_ID = _NODES.where(_c.id.in_(bindparam("ids", expanding=True)))
-_KNOWN_REQUESTS = (
-    select(_c.request)
-    .where(_OWNED, _c.request.in_(bindparam("requests", expanding=True)))
-    .limit(_IDS_PER_QUERY)
-)
+_FIELDS = [field.name for field in fields(Node)]
+_OWNED = "FROM since_turns WHERE session = :session"
+_NODES = f"""SELECT "{'", "'.join(_FIELDS)}" {_OWNED}"""
+_KNOWN_REQUESTS = f"SELECT request {_OWNED} AND request IN :requests LIMIT {_IDS_PER_QUERY}"
 
 
-def _newest_ids(limit: int, *conditions: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
-    newest = select(_c.id).where(_OWNED, *conditions).order_by(_c.id.desc()).limit(limit).subquery()
-    return select(newest.c.id)
-
-
-_SAME_WORDS = _c.digest == bindparam("digest")
-_SAME_REQUEST = _c.request == bindparam("request")
-_CANDIDATES = _NODES.where(
-    _c.id.in_(
-        union_all(
-            _newest_ids(LOOK_ALIKES, _SAME_WORDS),
-            _newest_ids(LOOK_ALIKES, _SAME_WORDS, _c.reply == bindparam("reply")),
-            _newest_ids(LOOK_ALIKES, _SAME_REQUEST),
-        )
+def _newest(limit: int, *conditions: str) -> str:
+    """The newest nodes that meet each of the conditions."""
+    each = (
+        f"SELECT id FROM (SELECT id {_OWNED} AND {condition} ORDER BY id DESC LIMIT {limit}) AS newest"
+        for condition in conditions
     )
+    return f"{_NODES} AND id IN ({' UNION ALL '.join(each)})"
+
+
+_CANDIDATES = _newest(
+    LOOK_ALIKES, "digest = :digest", "digest = :digest AND reply = :reply", "request = :request"
 )
-_LATEST = _NODES.where(_c.id.in_(union_all(_newest_ids(1, _SAME_WORDS), _newest_ids(1, _SAME_REQUEST))))
-_SAME_BLOCK = _c.block_digest == bindparam("block")
-_WITH_BLOCK = _NODES.where(_c.id.in_(_newest_ids(LOOK_ALIKES, _SAME_WORDS, _SAME_BLOCK)))
-
-
-def _ancestry() -> Select[*tuple[Any, ...]]:
-    first = select(_c.id, _c.parent, literal_column("1", Integer).label("depth"))
-    chain = first.where(_OWNED, _c.id == bindparam("turn")).cte("chain", recursive=True)
-    step = select(_c.id, _c.parent, chain.c.depth + 1)
-    chain = chain.union_all(step.where(_OWNED, _c.id == chain.c.parent, chain.c.depth < bindparam("depth")))
-    return _NODES.where(_c.id.in_(select(chain.c.id)))
-
-
-_ANCESTRY = _ancestry()
+_LATEST = _newest(1, "digest = :digest", "request = :request")
+_WITH_BLOCK = _newest(LOOK_ALIKES, "digest = :digest AND block_digest = :block")
+_ANCESTRY = f"""WITH RECURSIVE chain(id, parent, depth) AS (
+        SELECT id, parent, 1 {_OWNED} AND id = :turn
+        UNION ALL SELECT t.id, t.parent, depth + 1 FROM chain, since_turns t
+        WHERE t.session = :session AND t.id = chain.parent AND depth < :depth
+    ) {_NODES} AND id IN (SELECT id FROM chain)"""
 
 
 class TurnQueries:
@@ -115,7 +83,7 @@ class TurnQueries:
         return self._select(_ANCESTRY, turn=turn, depth=depth)
 
     def by_id(self, ids: Sequence[int]) -> list[Node]:
-        return _nodes(self._tx.run(_BY_ID, {"owner": self._key, "ids": list(ids[:_IDS_PER_QUERY])}))
+        return self._select(f"{_NODES} AND id IN :ids", ids=list(ids[:_IDS_PER_QUERY]))
 
     def known_requests(self, requests: Sequence[bytes]) -> set[bytes]:
         known: set[bytes] = set()
@@ -123,30 +91,33 @@ class TurnQueries:
             wanted = list(requests[start : start + _IDS_PER_QUERY])
             # DISTINCT would read every repeat of a request, and one can be repeated without end.
             while wanted:
-                rows = self._tx.run(_KNOWN_REQUESTS, {"owner": self._key, "requests": wanted}).scalars().all()
-                known.update(rows)
+                rows = self._tx.rows(_KNOWN_REQUESTS, session=self._key, requests=wanted)
+                known.update(request for (request,) in rows)
                 wanted = [r for r in wanted if r not in known] if len(rows) == _IDS_PER_QUERY else []
         return known
 
     def add(self, nodes: Iterable[Node]) -> None:
-        self._tx.run_fixed(_INSERT, *map(self._row, nodes))
+        self._tx.insert("since_turns", [self._row(node) for node in nodes])
 
     def answer(self, turn: int, reply: bytes) -> None:
-        self._tx.run_fixed(_ANSWER, {"owner": self._key, "turn": turn, "reply": reply})
+        update = "UPDATE since_turns SET reply = :reply WHERE session = :session AND id = :turn"
+        self._tx.run(update, session=self._key, turn=turn, reply=reply)
 
-    def _select(self, query: Select[*tuple[Any, ...]], **parameters: object) -> list[Node]:
-        return _nodes(self._tx.run_fixed(query, {"owner": self._key, **parameters}))
+    def _select(self, query: str, **parameters: object) -> list[Node]:
+        return [_node(row) for row in self._tx.rows(query, session=self._key, **parameters)]
 
     def _row(self, node: Node) -> dict[str, Any]:
-        row = {name: getattr(node, name) for name in Node.__slots__}
+        row = {name: getattr(node, name) for name in _FIELDS}
         row["lineage"] = node.lineage and " ".join(map(str, node.lineage))
         row["block_digest"] = None if node.block is None else text_digest(node.block)
+        row["block"] = encoded(node.block)
         row["session"] = self._key
         return row
 
 
-def _nodes(rows: Iterable[Sequence[Any]]) -> list[Node]:
-    return [
-        Node(number, parent, tuple(map(int, lineage.split())) if lineage else None, *rest)
-        for number, parent, lineage, *rest in rows
-    ]
+def _node(row: Row) -> Node:
+    number, parent, lineage, digest, request, preceding, reply, block, *rest = row
+    ancestors = tuple(map(int, lineage.split())) if lineage else None
+    node = Node(number, parent, ancestors, digest, request, preceding, reply, decoded(block), *rest)
+    node.prefilled = bool(node.prefilled)
+    return node

@@ -15,7 +15,7 @@ from typing import Any, TextIO
 
 from since._backend import Backend, session_name
 from since._db import sessions, transfer
-from since._db.schema import FORMAT
+from since._db.migrations import FORMAT
 from since._db.transfer import KINDS, Diverged, ExportLine, Field, Part, Repeated, Scratch
 from since._errors import FileError, StoreError, UsageError, warn
 from since._text import to_bytes
@@ -72,9 +72,9 @@ def _line_of(kind: str, row: dict[str, Any]) -> str:
 
 
 def _check_header(written: dict[str, Any]) -> None:
-    if written[HEADER] != FORMAT:
+    if written[HEADER] not in range(1, FORMAT + 1):
         raise BadValue(
-            f"the export has format {shown(written[HEADER])}, and this release reads format {FORMAT}. "
+            f"the export has format {shown(written[HEADER])}, and this release reads up to format {FORMAT}. "
             "Upgrade since-sdk."
         )
 

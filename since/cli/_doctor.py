@@ -64,7 +64,7 @@ def _release() -> _Finding:
 
 
 def _store(db: str | None) -> _Finding:
-    from since.cli._door import FORMAT, format_at, label_at, session_count
+    from since._store import FORMAT, format_at, label_at, session_count
 
     label = found = count = problem = None
     try:

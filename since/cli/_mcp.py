@@ -51,7 +51,7 @@ def config(client: str, db: str | None, session: str | None, file_tools: bool) -
     entry: dict[str, Any] = {"type": "stdio"} if chosen.typed else {}
     entry |= {"command": sys.executable, "args": arguments}
     if db is not None:
-        from since.cli._door import absolute_target
+        from since._store import absolute_target
 
         # In the environment, a password stays out of the list of processes.
         entry["env"] = {"SINCE_DB": absolute_target(db)}

@@ -25,7 +25,7 @@ _MOST_SUGGESTED = 3
 
 def existing_store(db: str | None, *, unused_is_empty: bool = False) -> "Store":
     """The store, which this does not create. `unused_is_empty` is for the default store only."""
-    from since.cli._door import format_at, label_at
+    from since._store import format_at, label_at
 
     if format_at(db) is not None:
         return since.Store(db)
@@ -47,7 +47,7 @@ def known_session(store: "Store", session_id: str, db: str | None) -> "Session":
     from difflib import get_close_matches
 
     from since._session import status_of
-    from since.cli._door import label_at
+    from since._store import label_at
 
     found = store.session(session_id)
     if status_of(found).key:

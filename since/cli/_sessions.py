@@ -15,8 +15,7 @@ from since.cli import _options, _output
 
 if TYPE_CHECKING:
     from since import Store
-    from since._db.overview import Summary
-    from since.cli._door import Selection
+    from since._store import Selection, Summary
 
 _BATCH = 100
 _SECONDS = {"week": 604_800, "day": 86_400, "hour": 3600, "minute": 60, "second": 1}
@@ -47,7 +46,7 @@ _dry_run = click.option("--dry-run", is_flag=True, help="List the sessions, and 
 @_options.as_json
 def sessions(prefix: str, limit: int | None, db: str | None, as_json: bool) -> None:
     """List the sessions, most recently used first."""
-    from since.cli._door import Selection, store_now, summaries
+    from since._store import Selection, store_now, summaries
 
     with _options.existing_store(db, unused_is_empty=True) as store:
         found = summaries(store, Selection(prefix=prefix), limit)
@@ -88,7 +87,7 @@ def delete(
     """Delete sessions, with all that is stored about them."""
     if prefix == "" or bool(ids + more_ids) == (prefix is not None):
         raise click.UsageError("Give either session ids or a --prefix that is not empty.")
-    from since.cli._door import Selection
+    from since._store import Selection
 
     with _options.existing_store(db) as store:
         names = [_options.known_session(store, name, db).id for name in ids + more_ids]
@@ -114,7 +113,7 @@ def prune(older_than: timedelta, yes: bool, dry_run: bool, db: str | None, as_js
 
     Only whole sessions go: one that is still in use keeps its old messages.
     """
-    from since.cli._door import Selection, store_now
+    from since._store import Selection, store_now
 
     with _options.existing_store(db, unused_is_empty=True) as store:
         cutoff = store_now(store) - duration(older_than, "--older-than", zero=True)
@@ -124,7 +123,7 @@ def prune(older_than: timedelta, yes: bool, dry_run: bool, db: str | None, as_js
 def _remove(
     store: "Store", db: str | None, which: "Selection", yes: bool, dry_run: bool, as_json: bool
 ) -> None:
-    from since.cli._door import label_at, remove, store_now, summaries
+    from since._store import label_at, remove, store_now, summaries
 
     found = summaries(store, which)
     names = [each.name for each in found]

@@ -39,7 +39,9 @@ def contents(target):
             table.name: sorted(
                 map(
                     repr,
-                    connection.execute(select(*(c for c in table.c if c.name not in ("session", "key")))),
+                    connection.execute(
+                        select(*(c for c in table.c if c.name not in ("session", "key", "recent_writes")))
+                    ),
                 )
             )
             for table in schema.metadata.tables.values()
@@ -171,7 +173,7 @@ def test_a_damaged_file_is_refused(origin, history, load, dump, store):
         (lines[:-1], "cut short"),
         (lines[:3] + lines[4:], "lost or added"),
         (lines[:3] + lines[2:], "Line 4: the row repeats"),
-        (['{"since_export":2}\n', *lines[1:]], "format 2.*Upgrade"),
+        (['{"since_export":3}\n', *lines[1:]], "format 3.*Upgrade"),
     ):
         with pytest.raises(SinceError, match=problem):
             load("".join(damaged))
