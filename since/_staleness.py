@@ -14,9 +14,14 @@ ABSENT = "absent"
 UNREADABLE = "unreadable"
 BY_STAT = "stat:"
 RELINKED = "link:"
+UNKNOWN = "unknown"  # What a reader saw of a file that changed around its read. No file is ever this.
+UNSEEN = ""  # The reader has no version of the file in front of it.
 
 Signature = tuple[int, int, int, int]
 """Size, mtime in nanoseconds, ctime in nanoseconds, and inode."""
+
+Span = tuple[int, int]
+"""Lines counted from zero, the end exclusive."""
 
 
 class DriftKind(StrEnum):
@@ -69,6 +74,7 @@ class FileRecord(NamedTuple):
     told: str | None = None  # The version on disk that the reader was last told of.
     cause: str | None = None
     invalidated: bool = False
+    pages: tuple[Span, ...] = ()  # The lines seen so far of a version that is not yet known in full.
 
     @property
     def key(self) -> tuple[str, str]:

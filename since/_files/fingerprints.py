@@ -2,16 +2,17 @@
 
 import os
 import stat
+import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from io import FileIO
 
 from blake3 import blake3
 
 from since._db.targets import is_open_database
 from since._errors import FileError, ForbiddenFile, MissingFile, UsageError
-from since._staleness import ABSENT, BY_STAT, UNREADABLE, Fingerprint, Signature
+from since._staleness import ABSENT, BY_STAT, UNREADABLE, FileRecord, Fingerprint, Signature, verdict
 from since._text import SIZE
 
 AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -24,6 +25,12 @@ _READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY
 _MISSING = (FileNotFoundError, NotADirectoryError)
 # A path stamped under one locale may have no name under another.
 _UNREACHABLE = (OSError, UnicodeError)
+# On Windows, `os.stat` gives a file's creation time as its ctime. `os.fstat` gives the time of its last
+# change, but only from Python 3.12.
+_WINDOWS = os.name == "nt"
+_FSTAT_HAS_CHANGE_TIME = sys.version_info >= (3, 12)
+# Jupyter makes this beside any notebook that is saved.
+_UNLISTED = {b".ipynb_checkpoints"}
 
 
 def locate(path: AnyPath) -> tuple[str, str]:
@@ -55,12 +62,46 @@ def leads_to(path: str) -> str:
         return path
 
 
+def relinked(paths: Iterable[str], real: str) -> str | None:
+    """The first of the paths that no longer leads to this file."""
+    return next((path for path in paths if leads_to(path) != real), None)
+
+
 def signature(path: str) -> Signature | None:
     try:
-        found = os.stat(path)
+        return _signature(_stat(path))
     except _UNREACHABLE:
         return None
-    return found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
+
+
+Check = tuple[str, Signature | None, FileRecord]
+"""A record's first path, and the signature there that would prove it fresh."""
+
+
+def check_of(record: FileRecord) -> Check:
+    simple = len(record.paths) == 1 and verdict(record) is None
+    return record.paths[0], record.disk.signature if simple else None, record
+
+
+def suspects(checks: Iterable[Check]) -> Iterator[tuple[FileRecord, bool]]:
+    """The records that are not proven fresh, and whether stat shows the disk as it was last found.
+
+    This loop is what a turn pays for each tracked file.
+    """
+    stat_of = _stat if _WINDOWS else os.stat
+    for path, fresh, record in checks:
+        try:
+            found = stat_of(path)
+        except _UNREACHABLE as error:
+            same = record.disk.version == ABSENT and isinstance(error, _MISSING)
+        else:
+            now = found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
+            if now == fresh:
+                continue
+            same = now == record.disk.signature
+        for other in record.paths[1:]:
+            same = same and signature(other) == record.disk.signature
+        yield record, same
 
 
 def content_version(data: bytes) -> str:
@@ -71,15 +112,15 @@ def take(path: str) -> Fingerprint:
     """Fingerprint whatever is at a real path. Never raises, and opens only files and directories."""
     started = wall_clock_ns()
     try:
-        found = os.stat(path)
+        found = _stat(path)
         if stat.S_ISDIR(found.st_mode):
-            names = b"\0".join(sorted(os.listdir(os.fsencode(path))))
+            names = b"\0".join(sorted(set(os.listdir(os.fsencode(path))) - _UNLISTED))
             return _fingerprint("dir:" + blake3(names).hexdigest(SIZE), found, started)
         if not stat.S_ISREG(found.st_mode):
             return Fingerprint(f"special:{stat.S_IFMT(found.st_mode)}", _signature(found))
         if found.st_size > LARGEST_HASHED or is_open_database(path):
             return _by_stat(found)
-        with _opened(path) as (file, found):
+        with _opened(path) as file:
             hasher, size = blake3(), 0
             while chunk := file.read(_CHUNK):
                 size += len(chunk)
@@ -99,8 +140,8 @@ def read(path: str) -> tuple[bytes, Fingerprint]:
     if is_open_database(path):
         raise FileError(f"{path!r} is an open store, and reading it would drop its locks. Read a copy.")
     try:
-        _require_regular(path, os.stat(path))
-        with _opened(path) as (file, found):
+        _require_regular(path, found := _stat(path))
+        with _opened(path) as file:
             data = file.readall() or b""
     except FileError:
         raise
@@ -119,12 +160,21 @@ def wall_clock_ns() -> int:
     return time.time_ns()
 
 
+def _stat(path: str) -> os.stat_result:
+    """The one source of signatures, since `stat` and `fstat` need not agree."""
+    found = os.stat(path)
+    if _WINDOWS and _FSTAT_HAS_CHANGE_TIME and stat.S_ISREG(found.st_mode):
+        # Locks belong to handles there, so even a store's own file can be opened.
+        with suppress(PermissionError), FileIO(path) as file:
+            return os.fstat(file.fileno())
+    return found
+
+
 @contextmanager
-def _opened(path: str) -> Iterator[tuple[FileIO, os.stat_result]]:
+def _opened(path: str) -> Iterator[FileIO]:
     with FileIO(path, opener=lambda name, _: os.open(name, _READ_FLAGS)) as file:
-        found = os.fstat(file.fileno())
-        _require_regular(path, found)
-        yield file, found
+        _require_regular(path, os.fstat(file.fileno()))
+        yield file
 
 
 def _require_regular(path: str, found: os.stat_result) -> None:
@@ -147,7 +197,9 @@ def _fingerprint(version: str, found: os.stat_result, started: int) -> Fingerpri
     recent = started - found.st_ctime_ns < DOUBT_NS or abs(started - found.st_mtime_ns) < DOUBT_NS
     # Files such as those in /proc have content but no size, and their times mean nothing.
     sizeless = found.st_size == 0 and version.startswith("file:") and version != _EMPTY
-    return Fingerprint(version, None if recent or sizeless else _signature(found))
+    # Without a change time, an edit that keeps the size and puts the mtime back would not show.
+    blind = _WINDOWS and not _FSTAT_HAS_CHANGE_TIME
+    return Fingerprint(version, None if recent or sizeless or blind else _signature(found))
 
 
 _EMPTY = content_version(b"")

@@ -151,10 +151,7 @@ class GuardRecords:
 
     def all_fresh(self, cause: str) -> bool:
         """A cheaper look than `stale`, at the records that this process last held. False in doubt."""
-        if (cached := self._handle.backend.files.get(self.session_id)) is None:
-            return False
-        own = [record for record in cached.records.values() if record.reader == MODEL]
-        return not ledger.compare(self._handle, cached.session_key, own, cause)
+        return ledger.scan_cached(self._handle, MODEL, cause) == []
 
     def add_copy(self, kind: CopyKind, real: str, data: bytes) -> None:
         with self._handle.write() as (tx, state):

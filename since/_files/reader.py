@@ -1,12 +1,13 @@
 """One reader's view of the ledger, and `session.files`, which is the model's."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from since._backend import Handle
 from since._db.sessions import SessionState
 from since._errors import FileError, MissingFile, NotTracked, UsageError
-from since._files import fingerprints, ledger
+from since._files import fingerprints, ledger, notices, observations
 from since._files.fingerprints import AnyPath
+from since._files.observations import Observation, Touch
 from since._staleness import Drift, FileRecord
 from since._text import decode
 
@@ -34,9 +35,23 @@ class Reader:
         """As stored, least recently stamped first, with no look at the disk."""
         return self._load()[1]
 
-    def stamp(self, observations: Iterable[ledger.Observation]) -> None:
+    def stamp(self, seen: Iterable[Observation]) -> None:
         assert self.name is not None
-        ledger.stamp(self._handle, self.name, observations)
+        ledger.stamp(self._handle, self.name, seen)
+
+    def at_risk(self, touches: Iterable[Touch]) -> list[tuple[Touch, FileRecord]]:
+        """Before calls run: those that would change a file that is stale, each with its record."""
+        changing = [touch for touch in touches if not touch.effect.reads]
+        paths = {path for touch in changing for path in (touch.path, touch.real_path)}
+        state, found = self._load(lambda record: not paths.isdisjoint((record.real_path, *record.paths)))
+        stale = ledger.compare(self._handle, state.key, found)
+        return [(t, r) for t in changing for r in stale if r.real_path == t.real_path or t.path in r.paths]
+
+    def apply(self, touches: Sequence[Touch], before: Mapping[str, str] | None = None) -> None:
+        """After calls have run: stamp what they read and changed. See `observations.of_calls`."""
+        known = {record.real_path: record for record in self.records()} if touches else {}
+        if seen := observations.of_calls(touches, known, before or {}):
+            self.stamp(seen)
 
     def stale(self, cause: str | None = None) -> list[FileRecord]:
         """Changes that this scan is the first to see are put down to `cause`."""
@@ -68,7 +83,7 @@ class Reader:
             return [], []
         backend = self._handle.backend
         with self._handle.write() as (tx, state):
-            lines, told = ledger.describe(ledger.untold(backend, tx, state, stale), backend.now(), base)
+            lines, told = notices.describe(ledger.untold(backend, tx, state, stale), backend.now(), base)
             ledger.mark_told(backend, tx, state, told)
         return lines, told
 
@@ -128,7 +143,7 @@ class Files:
             content: What was read. With it, a change between your read and this call is caught.
             partial: Only a part was read, and `content` may be that part.
         """
-        self._reader.stamp([ledger.observe(path, content, partial)])
+        self._reader.stamp([observations.observe(path, content, partial)])
 
     def read_bytes(self, path: AnyPath) -> bytes:
         """Read a file, and stamp exactly the bytes that are returned.
@@ -172,11 +187,11 @@ class Files:
         Raises:
             NotTracked: It was never stamped, or has been forgotten.
         """
-        return next(map(ledger.drift_of, self._reader.check(path)), None)
+        return next(map(notices.drift_of, self._reader.check(path)), None)
 
     def stale(self) -> list[Drift]:
         """Every file that differs from what was read, least recently read first."""
-        return [ledger.drift_of(record) for record in self._reader.stale()]
+        return [notices.drift_of(record) for record in self._reader.stale()]
 
     def notice(self) -> str:
         """Text for the changes not yet told, or `""`. Those that it names become told, and stay stale."""
@@ -190,11 +205,11 @@ class Files:
         """Stop tracking every file, as when the model's context was cleared."""
         self._reader.forget(lambda record: True)
 
-    def _read(self, path: AnyPath) -> tuple[bytes, ledger.Observation]:
+    def _read(self, path: AnyPath) -> tuple[bytes, Observation]:
         absolute, real = fingerprints.locate(path)
         try:
             data, disk = fingerprints.read(real)
         except MissingFile:
-            self._reader.stamp([ledger.absent(absolute, real)])
+            self._reader.stamp([observations.absent(absolute, real)])
             raise
-        return data, ledger.Observation(absolute, real, disk.version, disk)
+        return data, Observation(absolute, real, disk.version, disk)

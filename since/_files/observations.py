@@ -1,0 +1,299 @@
+"""Which version of a file a reader saw, from what it was shown or what its tool calls did."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from since._errors import FileError, UsageError
+from since._files import fingerprints
+from since._files.tool_calls import Effect, looks_failed
+from since._staleness import ABSENT, BY_STAT, UNKNOWN, UNREADABLE, FileRecord, Fingerprint, Span
+from since._text import decode, plain_lines, to_bytes
+
+
+class Observation(NamedTuple):
+    """A reader's look at a file, or its own change of one."""
+
+    path: str
+    real_path: str
+    seen: str
+    disk: Fingerprint
+    complete: bool = True
+    before: str | None = None  # For an edit, the version that it was made to.
+    told: bool = False  # The edit's result said that someone else had changed the file.
+    pages: tuple[Span, ...] = ()  # The lines that were shown, out of `line_count`.
+    line_count: int = 0
+    by_tool: bool = False  # It is certain that a tool call made it.
+
+
+def observe(
+    path: fingerprints.AnyPath, content: str | bytes | None = None, partial: bool = False
+) -> Observation:
+    """The look of a reader that saw `content`, or else whatever is on disk now."""
+    if not isinstance(content, str | bytes | bytearray | memoryview | None):
+        raise UsageError(
+            f"content must be the text or the bytes that were read, not {type(content).__name__}."
+        )
+    absolute, real = fingerprints.locate(path)
+    disk = fingerprints.take(real)
+    seen = disk.version
+    if content is not None and not seen.startswith((BY_STAT, "dir:", "special:")):
+        given = fingerprints.content_version(
+            to_bytes(content) if isinstance(content, str) else bytes(content)
+        )
+        if given != seen and not _comes_from(content, _content(real, disk), partial):
+            seen = given
+    return Observation(absolute, real, seen, disk, not partial and seen != UNREADABLE)
+
+
+def absent(absolute: str, real: str) -> Observation:
+    return Observation(absolute, real, ABSENT, Fingerprint(ABSENT))
+
+
+class Touch(NamedTuple):
+    """An effect on a file that has been found, and the text of the call's result if that is known."""
+
+    effect: Effect
+    path: str
+    real_path: str
+    result: str | None = None
+    source: str = ""  # For the file that a move made, the real path that it came from.
+
+
+def locate(
+    effects: Iterable[Effect], base: str, root: str | None = None, result: str | None = None
+) -> list[Touch]:
+    """Find the effects' files from `base`, leaving out any that is outside the real path `root`.
+
+    A move becomes a `delete` of one file and a `move` that names the other.
+    """
+
+    def find(effect: Effect, name: str, source: str = "") -> list[Touch]:
+        try:
+            path, real = fingerprints.locate(os.path.join(base, os.path.expanduser(name)))
+        except (UsageError, FileError, ValueError):
+            return []
+        inside = root is None or os.path.join(real, "").startswith(os.path.join(root, ""))
+        return [Touch(effect, path, real, result, source)] if inside else []
+
+    touches = []
+    for effect in effects:
+        if effect.kind == "move":
+            gone = find(Effect("delete", effect.path), effect.path)
+            touches += gone + find(effect, effect.to, gone[0].real_path if gone else "")
+        else:
+            touches += find(effect, effect.path)
+    return touches
+
+
+def of_calls(
+    touches: Sequence[Touch], known: Mapping[str, FileRecord], before: Mapping[str, str]
+) -> list[Observation]:
+    """What a reader has learned from calls that ran together and have ended.
+
+    Args:
+        touches: In the order of the calls.
+        known: The reader's records, by real path.
+        before: By real path, the version on disk when the calls were made, or `UNKNOWN` for a
+            file that may have changed since. Where a file is left out, a read is taken to be of
+            what is there now, and a change to have been made to what the last scan found.
+    """
+    by_file: dict[str, list[Touch]] = {}
+    for touch in touches:
+        if touch.effect.reads or not looks_failed(touch.result or ""):
+            by_file.setdefault(touch.real_path, []).append(touch)
+    found: list[Observation | None] = []
+    for real, group in by_file.items():
+        disk, start = fingerprints.take(real), before.get(real)
+        if disk.version == UNREADABLE or disk.version.startswith("special:"):
+            continue
+        if changes := [touch for touch in group if not touch.effect.reads]:
+            record = known.get(changes[0].source or real)
+            first, after = group[0], group[group.index(changes[-1]) + 1 :]
+            if first.effect.reads and start not in (None, UNKNOWN, ABSENT):
+                found.append(_read(first, disk, start))
+            change = _change(changes, disk, record, before.get(changes[0].source or real))
+            if change is not None:
+                found += _carried(changes[0], record, disk, change)
+                start = None if change.seen == disk.version and change.before != UNKNOWN else UNKNOWN
+                group = after
+        found += [_read(touch, disk, start) for touch in group if touch.effect.reads]
+    return [observation._replace(by_tool=True) for observation in found if observation]
+
+
+def _read(touch: Touch, disk: Fingerprint, start: str | None) -> Observation | None:
+    effect, path, real, result, _ = touch
+    seen = Observation(path, real, disk.version, disk, effect.whole)
+    if disk.version.startswith("dir:") and effect.kind != "list":
+        return None
+    shown = [] if result is None else _texts_in(result, effect.path)
+    # A file far larger than the result was not shown whole.
+    texts = list(_readings(_content(real, disk, most=4 * len(result) + 4))) if result is not None else []
+    if any(_is_all_of(each, text) for each in shown for text in texts):
+        return seen._replace(complete=True)
+    if result is not None and (looks_failed(result) or f"{effect.path}: Error - " in result):
+        return None
+    if start not in (None, disk.version):
+        missed = start == UNKNOWN and disk.version == ABSENT
+        return None if missed else seen._replace(seen=start, complete=False)
+    if disk.version == ABSENT:
+        return None
+    held = result is None or any(text.strip() in each for each in shown for text in texts)
+    return seen._replace(complete=effect.whole and held)
+
+
+def _change(
+    changes: Sequence[Touch], disk: Fingerprint, record: FileRecord | None, start: str | None
+) -> Observation | None:
+    """The reader's own change. It is an edit of `UNKNOWN` where the calls do not explain the file."""
+    effect, path, real, _, source = changes[-1]
+    if disk.version.startswith("dir:") or (disk.version == start and effect.content is None and not source):
+        return None
+    if start in (None, UNKNOWN) and record is not None:
+        start = record.disk.version
+    whole = Observation(path, real, disk.version, disk)
+    edit = whole._replace(complete=False, before=start or disk.version)
+    unexplained = edit._replace(seen=UNKNOWN, before=UNKNOWN)
+    if effect.kind == "delete":
+        return whole if disk.version == ABSENT and record is not None else None
+    if disk.version == ABSENT:
+        if effect.content is not None or effect.replacements:
+            return None
+        return whole if record is not None else None  # The app's own tool for deleting or moving.
+    if effect.content is not None:
+        data = _content(real, disk)
+        if any(text.rstrip() == plain_lines(effect.content).rstrip() for text in _readings(data)):
+            return whole if effect.kind == "write" or record is None else edit._replace(complete=True)
+        if disk.version == start:
+            return None
+        # Some tools of this shape append.
+        stem = (data or b"").rstrip().removesuffix(to_bytes(effect.content).rstrip())
+        appended = (
+            fingerprints.content_version(stem) == start or fingerprints.content_version(stem[:-1]) == start
+        )
+        return edit if effect.kind == "edit" and appended else unexplained
+    edits = [touch.effect.replacements for touch in changes if not touch.source]
+    if record is None or not edits or not all(edits):
+        return edit
+    if (earlier := _undone(_content(real, disk), [pair for pairs in edits for pair in pairs])) is None:
+        return edit
+    match = next((version for version in (record.seen, start) if version in earlier), None)
+    return edit._replace(before=match) if match else unexplained
+
+
+def _carried(
+    touch: Touch, record: FileRecord | None, disk: Fingerprint, change: Observation
+) -> list[Observation]:
+    """What a reader knew of a file moves with it."""
+    if not touch.source:
+        return [change]
+    if record is None:
+        return []
+    return [Observation(touch.path, touch.real_path, record.seen, disk, record.complete), change]
+
+
+def _undone(data: bytes | None, replacements: Sequence[tuple[str, str]]) -> set[str] | None:
+    """The versions that these replacements can have been made to. None where there is no telling."""
+    if data is None or (decoded := decode(data)) is None:
+        return None
+    text = plain_lines(decoded.text)
+    for old, new in reversed(replacements):
+        old, new = plain_lines(old), plain_lines(new)
+        if not new or text.count(new) > 1:
+            return None
+        text = text.replace(new, old)
+    # Editors may convert the line ends, or add a last one.
+    forms = [form.replace("\n", end) for form in (text, text.removesuffix("\n")) for end in ("\n", "\r\n")]
+    return {
+        fingerprints.content_version(decoded.mark + form.encode(decoded.encoding, "replace"))
+        for form in forms
+    }
+
+
+def _content(real: str, disk: Fingerprint, most: int | None = None) -> bytes | None:
+    """The bytes of a regular file, if it still is that version and has at most so many."""
+    with suppress(OSError, FileError):
+        if disk.version.startswith("file:") and (most is None or os.path.getsize(real) <= most):
+            data, now = fingerprints.read(real)
+            return data if now.version == disk.version else None
+    return None
+
+
+def _comes_from(content: str | bytes, data: bytes | None, partial: bool) -> bool:
+    """Whether reading the data in text mode, numbering its lines or taking a part can give the content."""
+    if not isinstance(content, str):
+        return partial and data is not None and bytes(content) in data
+    shown = plain_lines(content)
+    return any(
+        shown in text or _numbered_rows(shown, text) > 0
+        if partial
+        else shown == text or _numbered_rows(shown, text) >= _line_count(text) > 0
+        for text in _readings(data)
+    )
+
+
+def _readings(data: bytes | None) -> Iterator[str]:
+    if data is None:
+        return
+    if decoded := decode(data):
+        yield plain_lines(decoded.text)
+    if not decoded or not data.isascii():
+        yield plain_lines(data.decode("latin-1"))
+        for errors in ("replace", "ignore", "surrogateescape"):
+            yield plain_lines(data.decode("utf-8", errors))
+
+
+def _texts_in(result: str, path: str) -> list[str]:
+    """The result, and what may be a file's text inside it: a JSON string, or a section under its name."""
+    texts = [result]
+    if result.lstrip().startswith(("{", "[", '"')):
+        with suppress(ValueError, RecursionError):
+            texts += _strings(json.loads(result))
+    sections = [each for text in texts for each in text.split("\n---\n") if each.startswith(f"{path}:\n")]
+    return [plain_lines(text) for text in (*texts, *(each.partition("\n")[2] for each in sections))]
+
+
+def _strings(value: Any) -> list[str]:
+    if isinstance(value, dict | list):
+        return [
+            text for item in (value.values() if isinstance(value, dict) else value) for text in _strings(item)
+        ]
+    return [value] if isinstance(value, str) else []
+
+
+def _is_all_of(shown: str, text: str) -> bool:
+    return (
+        shown.rstrip() == text.rstrip()
+        or _numbered_rows(shown, text, all_of_it=True) >= _line_count(text) > 0
+    )
+
+
+def _line_count(text: str) -> int:
+    return len(text.rstrip().split("\n")) if text.strip() else 0
+
+
+_AFTER_NUMBERS = ("\t", "→", ": ", ":", " | ", "| ", "|", " │ ", ". ", "  ", " ")
+_CUT_LINE = 80
+
+
+def _numbered_rows(shown: str, text: str, *, all_of_it: bool = False) -> int:
+    """How many of the text's lines are shown, each after its number. 0 if any of them differs."""
+    lines = text.split("\n")
+    for gap in _AFTER_NUMBERS:
+        pattern = rf"^ *L?(\d{{1,9}})(?:{re.escape(gap)}(.*)|{re.escape(gap.rstrip())})$"
+        rows = {int(number): row.rstrip() for number, row in re.findall(pattern, shown, re.MULTILINE)}
+        if not rows or shown.strip().count("\n") > 2 * len(rows) + 3:  # Headers and footers are short.
+            continue
+        for first in (1, 0):
+            if min(rows) >= first and max(rows) - first < len(lines):
+                pairs = ((row, lines[number - first].rstrip()) for number, row in rows.items())
+                if all(row == line or (not all_of_it and _is_cut(row, line)) for row, line in pairs):
+                    return len(rows)
+    return 0
+
+
+def _is_cut(row: str, line: str) -> bool:
+    return len(row) > _CUT_LINE and row.endswith(("...", "…", "]")) and line.startswith(row[: len(row) // 2])
