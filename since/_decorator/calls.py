@@ -177,7 +177,8 @@ class Call:
         if isinstance(original, list | deque):
             self._added = {id(message): message for message in conversation.added}
             clean = list(original) if self._snapshot is None else self._snapshot
-            self._lent = original, clean, copy, self._callers(copy)
+            if len(sent := self._callers(copy)) == len(clean):  # Else the list is the parts of one message.
+                self._lent = original, clean, copy, sent
         return turn
 
     async def aprepare(self) -> Turn[Any]:
@@ -219,7 +220,7 @@ class Call:
             problem = f"No conversation was passed as {where}. Name its parameter with arg=."
         else:
             given = self._found.value if self._snapshot is None else self._snapshot
-            conversation = Conversation(given, strict=strict)
+            conversation = Conversation(given, strict=strict, arguments=self.kwargs)
             if conversation.unreadable is None:
                 return conversation
             problem = conversation.unreadable

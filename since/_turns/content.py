@@ -91,7 +91,7 @@ class Insertion(NamedTuple):
             )
             messages[first] = SEPARATOR.join([*lines, f"User: {like}"])
             return []
-        added = [self._message(past, like, wire) for past in self.past]
+        *added, messages[first] = wire.lead_in([self._message(past, like, wire) for past in self.past], like)
         messages[self.position : self.position] = added
         return added
 

@@ -14,16 +14,21 @@ from since._db.turns import Node
 from since._errors import UsageError, warn
 from since._text import NO_REPLY, SIZE, reply_digest, text_digest, to_bytes
 from since._turns.content import SEPARATOR, Insertion, split_block, with_block, without_block
-from since._turns.formats import CHAT, read_message
+from since._turns.formats import CHAT, Asked, read_arguments, read_message
 from since._turns.formats.base import (
     ASSISTANT,
     CLOSED,
+    COMPACT,
     HUMAN,
+    PARTS,
     STRING,
     TOOL,
     Entry,
+    ToolCall,
     WireFormat,
+    calls_digest,
     field,
+    fields_of,
     replaced,
 )
 
@@ -40,9 +45,11 @@ class Step:
     form: str
     text: str
     digest: bytes
-    preceding: bytes  # Digest of the reply before it.
-    reply: bytes = NO_REPLY  # Digest of the reply after it.
+    preceding: bytes  # The `answer` of the step before it.
+    reply: bytes = NO_REPLY  # Digest of the words of the reply after it.
+    answer: bytes = NO_REPLY  # The same, followed by the digest of its tool calls if it has any.
     reply_length: int = 0
+    calls: Sequence[ToolCall] = ()  # Those of the reply after it.
     # Where it ends in what looks like a block: that text, and its own text and digest without it.
     held: tuple[str, str, bytes] | None = None
 
@@ -58,16 +65,20 @@ class Conversation:
         messages: Its messages as a list, whatever held them.
         steps: Oldest first.
         prefilled: An assistant message follows the last step.
+        asked: What the call's other arguments, or the request's last item, say about it.
         added: The stored messages that `stamped` put in.
         untouched: What to send if nothing else can be.
         unreadable: Why it has no shape that a wire format knows, if it has none. It then has no steps.
     """
 
-    def __init__(self, original: Any, *, strict: bool = False) -> None:
+    def __init__(
+        self, original: Any, *, strict: bool = False, arguments: Mapping[str, Any] | None = None
+    ) -> None:
         # An iterator can be read only once, and what it raises is the caller's own error.
         self.untouched = list(original) if isinstance(original, Iterator) else original
         self.steps: list[Step] = []
         self.prefilled = False
+        self.asked = read_arguments(arguments) if arguments else Asked()
         self.added: list[Any] = []
         self.unreadable: str | None = None
         self._strict = strict
@@ -87,6 +98,10 @@ class Conversation:
             raise UsageError(conversation.unreadable)
         return conversation
 
+    @property
+    def provider_holds_history(self) -> bool:
+        return self.asked.provider_holds_history
+
     def check_newest(self) -> None:
         """Before anything is stored, say so if the newest message cannot take a block, and close it."""
         if self._unknown_end is not None:
@@ -94,14 +109,12 @@ class Conversation:
         elif self.steps:
             step = self.steps[-1]
             message = self.messages[step.index]
-            # Some tool results have no place for text by design, and their news waits.
-            expected = step.human or step.form != CLOSED
-            if expected and self._stamp(step, message, "trial", step.form) is message:
+            if self._stamp(step, message, "trial", step.form) is message:
                 step.form = CLOSED
 
     def request_digest(self, length: int) -> bytes:
         """Names the request that ends with so many steps."""
-        pieces = [c.preceding + c.digest for c in self.steps[:length]]
+        pieces = [step.preceding[:SIZE] + step.digest for step in self.steps[:length]]
         # What precedes the first step is a greeting or the remains of a trimmed turn.
         return blake3(b"".join(pieces)[SIZE:]).digest(SIZE)
 
@@ -109,8 +122,8 @@ class Conversation:
         """`request_digest` for every length from 1, in one pass."""
         hasher = blake3()
         return [
-            hasher.update(c.preceding + c.digest if position else c.digest).digest(SIZE)
-            for position, c in enumerate(self.steps)
+            hasher.update(step.preceding[:SIZE] + step.digest if position else step.digest).digest(SIZE)
+            for position, step in enumerate(self.steps)
         ]
 
     def take_block_from_last(self) -> None:
@@ -130,15 +143,17 @@ class Conversation:
             if node is None or node.block is None or step.digest != node.digest:
                 continue
             message = messages[step.index]
-            if (
-                step.wire is CHAT
-                and node.form == STRING
-                and type(message) is dict
-                and type(message.get("content")) is str
-            ):
-                messages[step.index] = {**message, "content": message["content"] + SEPARATOR + node.block}
-            else:
-                messages[step.index] = self._stamp(step, message, node.block, node.form)
+            # The two commonest cases, of which a history can hold thousands.
+            if step.wire is CHAT and step.form == node.form and type(message) is dict:
+                content = message.get("content")
+                if step.form == STRING and type(content) is str:
+                    messages[step.index] = {**message, "content": content + SEPARATOR + node.block}
+                    continue
+                if step.form == PARTS:
+                    content = [*message["content"], {"type": "text", "text": node.block}]
+                    messages[step.index] = {**message, "content": content}
+                    continue
+            messages[step.index] = self._stamp(step, message, node.block, node.form)
         if history is not None:
             self.added = history.into(messages, self.steps[0].index, self.steps[0].wire)
         return self._repack(messages)
@@ -146,7 +161,11 @@ class Conversation:
     def _stamp(self, step: Step, message: Any, block: str, form: str) -> Any:
         """A copy with its block, or else the message itself."""
         if step.form == CLOSED:
-            cause = "its content is neither a string nor a list of parts"
+            # Some tool results have no place for text by design, and their news waits. The first release
+            # stored blocks for some of them, which the provider refuses.
+            if not step.human:
+                return message
+            cause = "its content is neither a string nor a list of parts known to allow text beside them"
         else:
             try:
                 return step.wire.rewrite(message, partial(with_block, block, form))
@@ -154,7 +173,7 @@ class Conversation:
                 cause = f"copying it raised {error!r}"
         self._complain(
             f"A {type(message).__name__} goes without its context block, because {cause}. "
-            "Pass a dict whose content is a string or a list."
+            "Pass a dict whose content is a string, or a list with a text part."
         )
         return message
 
@@ -166,52 +185,83 @@ class Conversation:
     def _read(self) -> None:
         steps = self.steps
         reply: str | None = None
+        calls: list[ToolCall] = []
+        for_code = False  # The results to come go to a program that the model wrote.
         unknown = None
+        last = len(self.messages) - 1
         for index, message in enumerate(self.messages):
-            # Nearly every message is this plain dict, and a history can hold thousands.
-            if type(message) is dict and len(message) == 2 and type(text := message.get("content")) is str:
-                role = message.get("role")
-                if role == "assistant":
+            # Nearly every message is this dict with only words in it, and a history can hold thousands.
+            if type(message) is dict and len(message) == 2:
+                role, text, form = message.get("role"), message.get("content"), STRING
+                if type(text) is list and len(text) == 1:
+                    text, form = _only_text(text[0]), PARTS
+                if type(text) is str and role == "assistant":
                     reply = text if reply is None else reply + text
                     continue
-                if role == "user" and HEADER not in text:
-                    steps.append(Step(index, CHAT, True, STRING, text, text_digest(text), self._close(reply)))
+                if type(text) is str and role == "user" and not calls and HEADER not in text:
+                    steps.append(
+                        Step(index, CHAT, True, form, text, text_digest(text), self._close(reply, ()))
+                    )
                     reply = None
                     continue
             if (found := read_message(message)) is None:
                 unknown = message
-                if reply is not None and index == len(self.messages) - 1:  # Where a new turn would be.
+                if reply is not None and index == last:  # Where a new turn would be.
                     self._unknown_end = _unknown(message)
-            elif (entry := found[1]).kind == ASSISTANT:
+                continue
+            wire, entry = found
+            kind = entry.kind
+            if kind in (HUMAN, TOOL):
+                if for_code and kind == TOOL:
+                    entry = entry._replace(form=CLOSED)
+                self._add(index, wire, entry, self._close(reply, calls))
+                reply, calls = None, []
+                continue
+            if kind == ASSISTANT:
                 reply = (reply or "") + "".join(entry.texts)
-            elif entry.kind in (HUMAN, TOOL):
-                self._add(index, found[0], entry, reply)
-                reply = None
+            elif kind == COMPACT and index == last:
+                self.asked = self.asked._replace(compaction=True)
+            if entry.calls:
+                for_code = entry.form == CLOSED or (for_code and bool(calls))
+                calls += entry.calls
         if unknown is not None and not steps:
             self.unreadable = _unknown(unknown)
         self.prefilled = reply is not None
-        self._close(reply)
+        self._close(reply, calls)
 
-    def _close(self, reply: str | None) -> bytes:
+    def _close(self, reply: str | None, calls: Sequence[ToolCall]) -> bytes:
         """Give the newest step its reply."""
-        if not reply:
+        if not reply and not calls:
             return NO_REPLY
-        digest = reply_digest(reply)
+        answer = words = reply_digest(reply) if reply else NO_REPLY
+        if calls:
+            answer += calls_digest(calls)
         if self.steps:
-            self.steps[-1].reply, self.steps[-1].reply_length = digest, len(reply)
-        return digest
+            step = self.steps[-1]
+            step.reply, step.answer, step.reply_length, step.calls = words, answer, len(reply or ""), calls
+        return answer
 
-    def _add(self, index: int, wire: WireFormat, entry: Entry, reply: str | None) -> None:
-        human = entry.kind == HUMAN
-        preceding = self._close(reply)
-        extra = entry.extra if human else b"tool" + entry.extra
-        if not human and self.steps and self.steps[-1].index == index - 1 and not self.steps[-1].human:
-            earlier = self.steps.pop()  # The results of parallel calls are one round.
-            preceding, extra = earlier.preceding, earlier.digest + extra
-        step = Step(index, wire, human, entry.form, *_identity(entry.texts, extra), preceding)
-        if entry.texts and (split := split_block(entry.texts)):
+    def _add(self, index: int, wire: WireFormat, entry: Entry, preceding: bytes) -> None:
+        kind, texts, extra, form, _ = entry
+        steps, human = self.steps, kind == HUMAN
+        if not human:
+            extra = b"tool" + extra
+            if steps and steps[-1].index == index - 1 and not steps[-1].human:
+                earlier = steps.pop()  # The results of parallel calls are one round.
+                preceding, extra = earlier.preceding, earlier.digest + extra
+        text, digest = _identity(texts, extra)
+        step = Step(index, wire, human, form, text, digest, preceding)
+        if HEADER in text and (split := split_block(texts)):
             step.held = split[1], *_identity(split[0], extra)
-        self.steps.append(step)
+        steps.append(step)
+
+
+def _only_text(part: Any) -> Any:
+    """The text of a part of the type "text" that has no cache marker."""
+    if type(part) is dict:
+        return part.get("text") if len(part) == 2 and part.get("type") == "text" else None
+    fields = fields_of(part)
+    return fields.get("text") if fields is not None and fields.get("type") == "text" else None
 
 
 def _unknown(message: Any) -> str:
@@ -227,6 +277,8 @@ def _identity(texts: tuple[str, ...], extra: bytes) -> tuple[str, bytes]:
 def _unpack(original: Any) -> tuple[list[Any], Callable[[list[Any]], Any]]:
     """The messages, and how to put new ones back into the same kind of holder."""
     if type(original) is list:
+        if original and _is_content(original[0]) and read_message(original) is not None:
+            return [list(original)], _alone
         return list(original), lambda messages: messages
     with suppress(Exception):  # A stranger's object may raise from any attribute.
         if isinstance(held := field(original, "messages"), list):  # LangChain's prompt values and states.
@@ -246,6 +298,13 @@ def _unpack(original: Any) -> tuple[list[Any], Callable[[list[Any]], Any]]:
     ):
         return list(original), lambda messages: messages
     return [original], _alone
+
+
+def _is_content(first: Any) -> bool:
+    """Gemini's Interactions API also takes the parts of one message in place of a list of messages."""
+    with suppress(Exception):
+        return field(first, "type") in ("text", "image", "audio", "video", "document")
+    return False
 
 
 def _alone(messages: list[Any]) -> Any:

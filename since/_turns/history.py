@@ -8,7 +8,7 @@ from since._db.messages import USER, Earlier
 from since._db.sessions import SessionState
 from since._db.transaction import Transaction
 from since._db.turns import Node
-from since._text import NO_REPLY, reply_digest, text_digest
+from since._text import NO_REPLY, SIZE, reply_digest, text_digest
 from since._turns.content import SEPARATOR, Insertion, Past
 from since._turns.conversation import Conversation
 from since._turns.formats import is_system, read_message, tool_calls
@@ -28,7 +28,7 @@ def window(
 ) -> Insertion | None:
     """What to put into a request. Every round of a tool loop gets what its human turn got."""
     steps = conversation.steps
-    if not steps or not steps[0].human:
+    if not steps or not steps[0].human or conversation.provider_holds_history:
         return None
     first = steps[0]
     start = next(index for index, message in enumerate(conversation.messages) if not is_system(message))
@@ -41,7 +41,7 @@ def window(
     del exchanges[_first_sent(exchanges, conversation, path) :]
     past = [message for exchange in exchanges for message in exchange]
     if past and any((found := read_message(m)) and found[1].kind == ASSISTANT for m in lead):
-        if reply_digest(past[-1].text) == first.preceding:
+        if reply_digest(past[-1].text) == first.preceding[:SIZE]:
             past.pop()  # The caller opens with this reply.
         else:
             start = first.index  # It opens with a greeting.

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from since._backend import CachedTurns
 from since._db.turns import LOOK_ALIKES, Node, TurnQueries
-from since._text import NO_REPLY
-from since._turns.conversation import Conversation
+from since._text import NO_REPLY, SIZE
+from since._turns.conversation import Conversation, Step
 
 
 class Tree:
@@ -93,10 +93,11 @@ class Run(NamedTuple):
     """Nodes that match consecutive steps, nearest first, and how many of their replies match too."""
 
     nodes: list[Node]
-    replies: int
+    replies: float  # One that may be the same counts half.
+    other_calls: bool = False  # It was sent with other tool calls before, and so is another conversation's.
 
     @property
-    def score(self) -> int:
+    def score(self) -> float:
         return len(self.nodes) + self.replies
 
 
@@ -128,7 +129,8 @@ class Matcher:
         longer = [node for node in found[:1] if length > 1 and node.request and node.reply is None]
         for node in (*longer, *exact):
             run = self._run(node, length)
-            if len(run.nodes) == length and (node.request == request or run.replies == length - 1):
+            same = not run.other_calls if node.request == request else run.replies == length - 1
+            if len(run.nodes) == length and same:
                 return run.nodes[::-1]
         return None
 
@@ -178,8 +180,12 @@ class Matcher:
         step = self._carriers[end - 1]
         request = self._requests[end - 1] if self._requests else self._conversation.request_digest(end)
         candidates = self._tree.with_block(step.held[2], step.held[0]) if step.held else []
+        if not candidates:
+            candidates = self._tree.candidates(step.digest, step.answer, request)
+            if step.calls and all(node.reply != step.answer for node in candidates):
+                candidates += self._tree.candidates(step.digest, step.reply, request)
         best = _NO_RUN
-        for node in newest_first(candidates or self._tree.candidates(step.digest, step.reply, request)):
+        for node in newest_first(candidates):
             run = self._run(node, end, used, most)
             # A run that explains the whole history beats one that more replies agree with.
             if (len(run.nodes) == end, run.score) > (len(best.nodes) == end, best.score):
@@ -190,7 +196,8 @@ class Matcher:
 
     def _run(self, last: Node, end: int, used: Collection[int] = (), most: int | None = None) -> Run:
         nodes: list[Node] = []
-        replies = 0
+        replies = 0.0
+        other_calls = False
         resent = None
         steps = self._carriers
         for position, node in zip(
@@ -200,11 +207,26 @@ class Matcher:
             if (node.digest != step.digest and not step.holds(node)) or node.id in used:
                 break
             # A reply also matches in the shortened form in which the caller resent it before.
-            replies += (
-                step.reply == resent
-                or step.reply == node.reply
-                or (node.reply is None and step.reply == NO_REPLY and position < len(steps) - 1)
-            )
+            if step.answer == resent or step.answer == node.reply:
+                replies += 1
+            else:
+                replies += _likeness(step, node.reply, resent, position < len(steps) - 1)
+            if step.calls and resent is not None and len(resent) > SIZE:
+                other_calls = other_calls or resent[SIZE:] != step.answer[SIZE:]
             resent = node.preceding
             nodes.append(node)
-        return Run(nodes, replies)
+        return Run(nodes, replies, other_calls)
+
+
+def _likeness(step: Step, given: bytes | None, resent: bytes | None, followed: bool) -> float:
+    """How far a step's reply agrees with a turn's, where their digests differ.
+
+    A digest is of the words, and then of the tool calls. The first release stored only the former.
+    """
+    if step.reply == resent:
+        return 1
+    if given is None:  # Any unanswered turn could have made these calls, so one that did must win.
+        return 0 if step.reply != NO_REPLY or not followed else 0.5 if step.calls else 1
+    if step.calls and len(given) > SIZE:
+        return 0.5 if step.answer[SIZE:] == given[SIZE:] else 0
+    return 0.5 if step.reply == given[:SIZE] else 0

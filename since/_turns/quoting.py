@@ -8,7 +8,7 @@ from since._db.messages import ASSISTANT, USER
 from since._db.sessions import SessionState
 from since._db.transaction import Transaction
 from since._db.turns import Node
-from since._text import NO_REPLY, reply_digest, text_digest
+from since._text import NO_REPLY, SIZE, reply_digest, text_digest
 from since._time import Message, instant
 from since._turns.content import Past
 from since._turns.conversation import Conversation
@@ -85,7 +85,7 @@ class Recall:
         """Messages by id where their turn is known, so that today's "yes" does not hide Friday's."""
         steps = self._conversation.steps
         ids = {number for message in past for number in message.ids}
-        words = {(ASSISTANT, steps[0].preceding)} - {(ASSISTANT, NO_REPLY)}
+        words = {(ASSISTANT, steps[0].preceding[:SIZE])} - {(ASSISTANT, NO_REPLY)}
         for step, node in zip(steps, path, strict=True):
             if node.reply_slot is None:
                 words |= {(USER, text_digest(step.text)), (ASSISTANT, step.reply)}

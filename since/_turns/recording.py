@@ -16,6 +16,7 @@ from since._errors import warn
 from since._files import ledger
 from since._sources import describe
 from since._staleness import FileRecord, SourceRecord
+from since._text import SIZE
 from since._time import SECOND
 from since._turns import history
 from since._turns.content import Insertion
@@ -98,7 +99,9 @@ class Recording:
             self.conversation.take_block_from_last()
         if path := self._continued():
             messages.add_activity(self.tx, self.state, self._at)
-            return Recorded(path, messages.reserve_id(self.state))
+            # A reply that paused has stored no words yet, so its place is free.
+            paused = len(path[-1].reply or b"") > SIZE
+            return Recorded(path, (paused and path[-1].reply_slot) or messages.reserve_id(self.state))
         attempt = self._attempt()
         if attempt and attempt[-1].reply is None and self._at - attempt[-1].at <= _RETRY_WINDOW:
             return Recorded(attempt, attempt[-1].reply_slot)
@@ -134,7 +137,7 @@ class Recording:
         last = path[-1]
         if not last.prefilled and last.id == self.state.last_turn:
             return path
-        return path if last.reply == steps[-1].reply else None
+        return path if (last.reply or b"")[:SIZE] == steps[-1].reply else None
 
     def _path_before(self, attempt: list[Node] | None) -> list[Node]:
         """The history's nodes. A message that we never sent gets one without a block, to stay so."""
@@ -146,7 +149,7 @@ class Recording:
         for step, node in zip(steps, found, strict=False):
             if node is None:
                 node = self._node(step, path)
-                node.reply = step.reply
+                node.reply = step.answer
             path.append(node)
         return path
 

@@ -1,6 +1,8 @@
 """Following whatever a chat function returns until its reply is known, without ever failing the caller."""
 
+import copy
 import inspect
+import json
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -13,7 +15,7 @@ from since._errors import UsageError, warn
 from since._threads import off_loop
 from since._turns import streams
 from since._turns.formats import is_raw_response, read_chunk, read_reply
-from since._turns.formats.base import Reply, has
+from since._turns.formats.base import BEGINS, ENDS, Reply, ToolCall, has
 from since._turns.options import Hook, Options
 from since._turns.streams import Listener
 from since._turns.turns import Prepared, open_replies
@@ -32,6 +34,12 @@ class Readers:
 
     def chunk(self, chunk: Any) -> Reply | None:
         return self._read(chunk, read_chunk, self.extract_chunk, "extract_chunk")
+
+    def without_hooks(self) -> "Readers":
+        """For raw data, since hooks are written for what an SDK makes of it."""
+        readers = copy.copy(self)
+        readers.extract_reply = readers.extract_chunk = None
+        return readers
 
     def warn_unread(self, kind: type, hook: str) -> None:
         self.warn_once(
@@ -60,7 +68,11 @@ class Readers:
             self.warn_once(name, f"{name} of {self.function_name} raised {error!r}. The reply is passed on.")
             return known or Reply(None)
         if isinstance(text, str):
-            return Reply(text, known is not None and known.calls_tools)
+            if known is None:
+                return Reply(text)
+            # Words that the reply does not have itself are from a call's arguments: structured output.
+            final = name == "extract_reply" and known.calls and text.strip() not in (known.text or "")
+            return known._replace(text=text, calls_tools=known.calls_tools and not final)
         if text is not None:
             self.warn_once(
                 name, f"{name} of {self.function_name} gave a {type(text).__name__}. Return a str or None."
@@ -77,7 +89,8 @@ class Collector(Listener):
         self._readers = readers
         self._backend = prepared.handle.backend
         self._pieces: list[str] = []
-        self._calls_tools = False
+        self._calls: list[tuple[ToolCall, list[str]]] = []  # Each with the pieces of its arguments.
+        self._calls_tools = self._failed = self._message_ended = False
         self._unread: type | None = None
         self._hook_failed = False
         self._last_at: int | None = None
@@ -101,7 +114,21 @@ class Collector(Listener):
             self._hook_failed = True
         else:
             self._pieces.append(piece.text)
-            self._calls_tools |= piece.calls_tools
+            self._note_calls(piece)
+
+    def _note_calls(self, piece: Reply) -> None:
+        """Keep the calls that still wait. A stream that goes on to another message has had them answered."""
+        if piece.edge == BEGINS or (self._message_ended and (piece.text or piece.calls_tools)):
+            self._calls = []
+            self._calls_tools = self._failed = self._message_ended = False
+        self._message_ended |= piece.edge == ENDS
+        self._calls_tools |= piece.calls_tools
+        self._failed |= piece.failed
+        for call in piece.calls:
+            if call.name:
+                self._calls.append((call, []))
+            elif self._calls and isinstance(call.arguments, str):
+                self._calls[-1][1].append(call.arguments)
 
     def save_so_far(self) -> None:
         if self._last_at is not None and self._said_something():
@@ -144,10 +171,60 @@ class Collector(Listener):
 
     def _save(self, at: int) -> None:
         with self._saving:
-            reply = Reply("".join(self._pieces) if self._pieces else None, self._calls_tools)
+            calls = tuple(_whole_call(call, "".join(more)) for call, more in self._calls)
+            reply = Reply(
+                "".join(self._pieces) if self._pieces else None, self._calls_tools, calls, self._failed
+            )
             if reply != self._saved:
                 self._saved = reply
                 self._prepared.finish(reply, at)
+
+
+def _whole_call(call: ToolCall, more: str) -> ToolCall:
+    """A streamed call as a history will hold it: with an object for its arguments, if it began with one."""
+    if call.arguments is None or isinstance(call.arguments, str):
+        return call._replace(arguments=(call.arguments or "") + more)
+    with suppress(ValueError, RecursionError):  # There were no pieces, or the stream was cut.
+        return call._replace(arguments=json.loads(more))
+    return call
+
+
+class _Body(Listener):
+    """The bytes of a response that its caller reads without the SDK's parsing."""
+
+    def __init__(self) -> None:
+        self._pieces: list[bytes] = []
+
+    def add(self, chunk: bytes) -> None:
+        self._pieces.append(chunk)
+
+    def reply(self) -> Reply | None:
+        with suppress(Exception):  # It was cut short, or is not what its header says.
+            return read_reply(json.loads(b"".join(self._pieces)))
+        return None
+
+
+class _Events(Listener):
+    """The same for server-sent events, of which the providers put each on one line."""
+
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+        self._line = bytearray()
+
+    def add(self, chunk: bytes) -> None:
+        self._line += chunk
+        if b"\n" in chunk:
+            *lines, self._line = self._line.split(b"\n")
+            for line in lines:
+                if line.startswith(b"data:"):
+                    with suppress(ValueError):  # Such as the closing "[DONE]".
+                        self._listener.add(json.loads(line[5:]))
+
+    def end(self, *, whole: bool) -> None:
+        self._listener.end(whole=whole)
+
+    async def aend(self, *, whole: bool) -> None:
+        await self._listener.aend(whole=whole)
 
 
 class Watcher:
@@ -204,6 +281,9 @@ class Watcher:
             if streams.is_sdk_stream(result):
                 streams.tap_sdk_stream(result, self.listener())
                 return result, None
+            if kind is dict and has(events := result.get("stream"), "_event_generator"):  # boto3's.
+                streams.tap_foreign_stream(events, self.listener())
+                return result, None
             if self._follow_manager(result):
                 return result, None
             if is_raw_response(result):
@@ -259,14 +339,17 @@ class Watcher:
         return self.watch(request())
 
     def _follow_raw(self, raw: Any) -> Callable[[], None] | None:
-        """A raw response is read from its body where that has arrived, and else when the caller parses it."""
+        """A raw response is read from its body where that has arrived, and else as the caller reads it."""
         response = raw.http_response
-        is_json = "json" in response.headers.get("content-type", "")
+        content_type = response.headers.get("content-type", "")
+        is_json = "json" in content_type
         if response.is_closed and is_json:
             return partial(self._save, raw)
         parse = raw.parse
         followed = False
         closes = 0
+        body = _Body()
+        events: _Events | None = None
 
         def first_time() -> bool:
             nonlocal followed
@@ -281,13 +364,25 @@ class Watcher:
             closes += 1
             # Reading a body closes the response before the body is kept. Leaving the `with` closes it again.
             reading = is_json and closes == 1 and response.is_stream_consumed
-            if not reading and first_time():  # Of bytes that the caller streamed, only the time is known.
-                self._finish((self._readers.reply(raw) if is_json else None) or Reply(None))
+            if not reading and first_time():  # Of a body that nobody read, only the time is known.
+                self._finish((self._readers.reply(raw) or body.reply() if is_json else None) or Reply(None))
+            elif events is not None and not events.pulling:
+                events.end(whole=False)
+
+        def listener() -> Listener | None:
+            nonlocal events
+            if is_json:
+                return None if followed else body
+            if self._prepared is None or "event-stream" not in content_type or not first_time():
+                return None
+            events = _Events(Collector(self._prepared, self._readers.without_hooks()))
+            return events
 
         if inspect.iscoroutinefunction(parse):
             raw.parse = aparse
         else:
             raw.parse = lambda **options: self.watch(parse(**options)) if first_time() else parse(**options)
+        streams.tap_body(response, listener)
         streams.after_close(response, closed, lambda: off_loop(closed))
         return None
 
@@ -312,7 +407,7 @@ class _Promised:
             self._settle_once()
             self._task = future.get_loop().create_task(off_loop(self.save_so_far))
             # A loop that ends cancels the task, and must not end before the reply is stored.
-            self._task.add_done_callback(lambda task: task.cancelled() and self.save_so_far())
+            self._task.add_done_callback(lambda task: self.save_so_far() if task.cancelled() else None)
         else:
             self.save_so_far()
 

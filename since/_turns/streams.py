@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
@@ -115,12 +116,18 @@ def tap_generator(result: Any, listener: Listener, scope: Scope = nullcontext) -
 
 
 def is_sdk_stream(result: Any) -> bool:
-    """The streams of OpenAI's and Anthropic's SDKs. `_iterator` is private, so it is never assumed."""
-    return has(result, "response") and has(result, "_iterator") and is_generator(result._iterator)
+    return has(result, "response") and _source_name(result) is not None
+
+
+def _source_name(stream: Any) -> str | None:
+    """Where OpenAI's, Anthropic's and Google's streams keep their chunks. It is private, so never assumed."""
+    names = ("_iterator", "generator")
+    return next((name for name in names if has(stream, name) and is_generator(getattr(stream, name))), None)
 
 
 def tap_sdk_stream(stream: Any, listener: Listener) -> None:
-    stream._iterator = tap_generator(stream._iterator, listener)
+    if name := _source_name(stream):
+        setattr(stream, name, tap_generator(getattr(stream, name), listener))
 
     # The SDKs' helpers close the HTTP response and leave the iterator suspended.
     async def aclosed() -> None:
@@ -128,6 +135,18 @@ def tap_sdk_stream(stream: Any, listener: Listener) -> None:
             await listener.aend(whole=False)
 
     after_close(stream.response, lambda: None if listener.pulling else listener.end(whole=False), aclosed)
+
+
+def tap_body(response: Any, listener: Callable[[], Listener | None]) -> None:
+    """Watch an HTTP response's bytes, which its text and its lines are made from too."""
+
+    def watched(read: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        source = read(*args, **kwargs)
+        return source if (chosen := listener()) is None else tap_generator(source, chosen)
+
+    with suppress(AttributeError):
+        for name in ("iter_bytes", "aiter_bytes"):
+            setattr(response, name, partial(watched, getattr(response, name)))
 
 
 def after_close(response: Any, closed: Callable[[], None], aclosed: Callable[[], Any]) -> None:

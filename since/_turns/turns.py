@@ -17,7 +17,7 @@ from since._text import reply_digest
 from since._turns import history
 from since._turns.conversation import Conversation
 from since._turns.expiry import ToolResults
-from since._turns.formats.base import Reply
+from since._turns.formats.base import Reply, calls_digest
 from since._turns.matching import Matcher, Tree
 from since._turns.options import Options
 from since._turns.quoting import Recall
@@ -63,6 +63,7 @@ class Prepared:
     node: Node | None = None
     reply_slot: int | None = None
     told: Sequence[FileRecord] = ()  # The stale files that its block names.
+    output_tool = ""
     message_count = 0  # Of the session, with this request.
 
     def __init__(self, handle: Handle, request: Any) -> None:
@@ -71,8 +72,9 @@ class Prepared:
 
     def finish(self, reply: Reply, at: int | None = None) -> None:
         """Store the reply, replacing any stored before. A failure never costs the caller the reply."""
-        if not self.key:
+        if not self.key or reply.failed:
             return
+        reply = reply.answered_through(self.output_tool)
         backend = self.handle.backend
         with surviving(backend, strict=False), self.handle.amend(self.key) as (tx, state):
             if state is None:
@@ -88,6 +90,8 @@ class Prepared:
             if (node := self.node) is not None:
                 # Any digest marks the turn as answered; an unread reply must match no history's.
                 digest = b"unread" if reply.text is None else reply_digest(reply.text)
+                if reply.text is not None and (reply.calls_tools or reply.calls):
+                    digest += calls_digest(reply.calls)
                 TurnQueries(tx, self.key).answer(node.id, digest)
                 tx.on_commit(lambda: setattr(node, "reply", digest))
 
@@ -140,8 +144,11 @@ def begin(
     handle: Handle, conversation: Conversation, options: Options, lent: Sequence[FileRecord]
 ) -> Prepared:
     """Store a request's block, and only then give out the request. `lent` are a notebook's stale files."""
-    conversation.check_newest()
+    if not conversation.asked.compaction:
+        conversation.check_newest()
     with surviving(handle.backend, strict=options.strict):
+        if conversation.asked.compaction:  # Nobody said anything, and the model is asked for no answer.
+            return Prepared(handle, replay(handle, conversation))
         return _stored(handle, conversation, options, lent)
     with surviving_bugs(strict=False):
         return Prepared(handle, _unstored(handle, conversation, options))
@@ -185,6 +192,7 @@ def _stored(
     prepared = Prepared(handle, conversation.stamped(path, window))
     prepared.key, prepared.node, prepared.reply_slot = state.key, path[-1] if path else None, slot
     prepared.told, prepared.message_count = recording.told, state.totals.messages
+    prepared.output_tool = conversation.asked.output_tool
     return prepared
 
 

@@ -99,7 +99,8 @@ def test_a_refusal_is_a_reply_and_a_tool_call_is_not(
 @every_api
 @sync_and_async
 @pytest.mark.parametrize(
-    ("read", "options", "text"), [("json", {}, "Hello."), ("read", {"stream": True}, None)]
+    ("read", "options", "text"),
+    [("json", {}, "Hello."), ("read", {"stream": True}, "Hello."), ("close", {"stream": True}, None)],
 )
 def test_a_streaming_response_that_is_never_parsed(
     httpx2_mock, timed, session, api, asynchronous, read, options, text

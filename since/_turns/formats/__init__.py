@@ -1,65 +1,106 @@
-"""Wire formats. To add one, subclass `WireFormat` in a module here and list it in `FORMATS`."""
+"""Wire formats. To add one, subclass `WireFormat` in a module here and list it in `every_format`."""
 
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
-from since._turns.formats.anthropic import AnthropicMessages
-from since._turns.formats.base import Entry, Reply, ToolCall, WireFormat, field, has, items
-from since._turns.formats.gemini import Gemini
-from since._turns.formats.langchain import LangChain
-from since._turns.formats.openai_chat import OpenAIChat
-from since._turns.formats.openai_responses import OpenAIResponses
-from since._turns.formats.plain import PlainString
+from since._turns.formats.base import (
+    HUMAN,
+    Edit,
+    Entry,
+    Reply,
+    ToolCall,
+    WireFormat,
+    field,
+    fields_of,
+    has,
+    items,
+    string,
+)
+from since._turns.formats.openai_chat import OpenAIChat, is_common
 
+
+class PlainString(WireFormat):
+    """A prompt that is only a string."""
+
+    def rewrite(self, message: Any, edit: Edit) -> Any:
+        return edit(message, "")
+
+
+PLAIN = PlainString()
 CHAT = OpenAIChat()
 
-# Each message goes to the first that knows its shape. Every provider shares the plain
-# role-and-content message, so the format that owns it comes after those with special cases.
-FORMATS: tuple[WireFormat, ...] = (
-    PlainString(),
-    AnthropicMessages(),
-    OpenAIResponses(),
-    LangChain(),
-    CHAT,
-    Gemini(),
-)
+
+@cache
+def every_format() -> tuple[WireFormat, ...]:
+    """A message goes to the first that knows its shape. A plain chat never needs these modules."""
+    from since._turns.formats.anthropic import AnthropicMessages
+    from since._turns.formats.bedrock import BedrockConverse
+    from since._turns.formats.gemini import Gemini
+    from since._turns.formats.gemini_interactions import GeminiInteractions
+    from since._turns.formats.langchain import LangChain
+    from since._turns.formats.openai_responses import OpenAIResponses
+    from since._turns.formats.pydantic_ai import PydanticAI
+
+    # Most providers share the role-and-content message, so its owner comes after their special cases.
+    return (
+        PydanticAI(),
+        AnthropicMessages(),
+        OpenAIResponses(),
+        LangChain(),
+        Gemini(),
+        GeminiInteractions(),
+        BedrockConverse(),
+        CHAT,
+    )
 
 
 def read_message(message: Any) -> tuple[WireFormat, Entry] | None:
-    with suppress(Exception):  # A stranger's object may raise from any attribute.
-        for wire in FORMATS:
+    try:
+        if isinstance(message, str):
+            return PLAIN, Entry(HUMAN, (message,))
+        # An SDK's object is much quicker to read as the dict of its fields.
+        if (fields := fields_of(message)) is not None:
+            for wire in (CHAT,) if is_common(fields) else _formats_for(tuple(fields)):
+                if (entry := wire.read(fields)) is not None:
+                    return wire, entry
+        for wire in every_format():
             if (entry := wire.read(message)) is not None:
                 return wire, entry
+    except Exception:  # A stranger's object may raise from any attribute.
+        pass
     return None
+
+
+@lru_cache(256)
+def _formats_for(keys: tuple[Any, ...]) -> tuple[WireFormat, ...]:
+    return tuple(wire for wire in every_format() if not wire.keys.isdisjoint(keys))
 
 
 def tool_calls(message: Any) -> list[ToolCall]:
     with suppress(Exception):
-        return [] if _only_words(message) else [call for wire in FORMATS for call in wire.calls(message)]
+        return [call for wire in _formats_with_tools(message) for call in wire.calls(message)]
     return []
 
 
 def tool_results(message: Any) -> list[ToolCall]:
     with suppress(Exception):
-        return [] if _only_words(message) else [call for wire in FORMATS for call in wire.results(message)]
+        return [result for wire in _formats_with_tools(message) for result in wire.results(message)]
     return []
+
+
+def _formats_with_tools(message: Any) -> tuple[WireFormat, ...]:
+    if type(message) is dict and len(message) == 2 and "content" in message and is_common(message):
+        return (CHAT,) if message["role"] in ("tool", "function") else ()
+    return every_format()
 
 
 def is_system(message: Any) -> bool:
     with suppress(Exception):
         role = field(message, "role") or field(message, "type") or next(iter(items(message)), None)
-        return role in ("system", "developer")
+        return role in ("system", "developer", "system_input")
     return False
-
-
-def _only_words(message: Any) -> bool:
-    """Most of a long history, which no format need be asked about."""
-    return (
-        type(message) is dict
-        and len(message) == 2
-        and type(message.get("content")) is str
-        and message.get("role") in ("user", "assistant")
-    )
 
 
 def is_raw_response(result: Any) -> bool:
@@ -68,11 +109,54 @@ def is_raw_response(result: Any) -> bool:
 
 
 def read_reply(result: Any) -> Reply | None:
+    if isinstance(result, str):
+        return Reply(result)
     # A raw response's own `parse` may be async, and every format reads JSON as well as objects.
     if is_raw_response(result):
         result = result.http_response.json()
-    return next((reply for wire in FORMATS if (reply := wire.reply(result)) is not None), None)
+    return next((reply for wire in _formats_of(result) if (reply := wire.reply(result)) is not None), None)
 
 
 def read_chunk(chunk: Any) -> Reply | None:
-    return next((piece for wire in FORMATS if (piece := wire.chunk(chunk)) is not None), None)
+    # A loop that yields `delta.content` yields None for the chunks that have no text.
+    if chunk is None or isinstance(chunk, str):
+        return Reply(chunk or "")
+    return next((piece for wire in _formats_of(chunk) if (piece := wire.chunk(chunk)) is not None), None)
+
+
+def _formats_of(result: Any) -> tuple[WireFormat, ...]:
+    return (CHAT,) if isinstance(field(result, "choices"), list) else every_format()
+
+
+class Asked(NamedTuple):
+    """What a call's other arguments say about its conversation."""
+
+    provider_holds_history: bool = False
+    compaction: bool = False  # It asks for a summary of the history, and for no answer.
+    output_tool: str = ""  # The tool that the model has to call, whose arguments are then its answer.
+
+
+def read_arguments(arguments: Mapping[str, Any]) -> Asked:
+    """Reads the keyword arguments of any provider's call."""
+    with suppress(Exception):  # A stranger's object may raise from any attribute.
+        held = (
+            arguments.get("previous_response_id"),
+            arguments.get("previous_interaction_id"),
+            field(arguments, "thread", "previous_message_id"),
+            field(arguments, "conversation", "id") or arguments.get("conversation"),
+        )
+        compaction = field(arguments, "compaction", "type") not in (None, "disabled")
+        return Asked(any(map(string, held)), compaction, _forced_tool(arguments))
+    return Asked()
+
+
+def _forced_tool(arguments: Mapping[str, Any]) -> str:
+    if choice := (
+        arguments.get("tool_choice")
+        or arguments.get("function_call")
+        or field(arguments, "toolConfig", "toolChoice", "tool")
+    ):
+        return string(field(choice, "name") or field(choice, "function", "name"))
+    gemini = field(arguments, "config", "tool_config", "function_calling_config")
+    names = items(field(gemini, "allowed_function_names"))
+    return string(names[0]) if len(names) == 1 and field(gemini, "mode") == "ANY" else ""

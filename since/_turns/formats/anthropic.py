@@ -4,6 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from since._turns.formats.base import (
+    ASSISTANT,
+    BEGINS,
+    CLOSED,
+    FAILED,
+    STRING,
     TOOL,
     Edit,
     Entry,
@@ -16,28 +21,46 @@ from since._turns.formats.base import (
     field,
     has,
     items,
-    part_text,
     replaced,
     string,
+    takes_text,
     tool_call,
+    tool_result,
 )
 
-_EVENTS = ("message_start", "message_delta", "message_stop", "content_block_start", "content_block_stop")
+_EVENTS = ("message_delta", "message_stop", "content_block_start", "content_block_stop")
 # The `.stream()` helper adds these, which repeat what the deltas hold.
-_ECHOES = ("text", "thinking", "signature", "input_json", "citation")
+_ECHOES = ("text", "thinking", "signature", "input_json", "citation", "compaction")
 _BLOCKS = ("text", "thinking", "redacted_thinking", "tool_use")
+# In a tool result, the API refuses text beside `search_result`, `tool_reference` or a tab's `browser_state`.
+_MEDIA = ("image", "document")
+_PAUSES = ("pause_turn", "compaction", "server_timeout")  # The caller sends the reply back for more.
 
 
 class AnthropicMessages(WireFormat):
+    keys = frozenset({"content"})
+
     def read(self, message: Any) -> Entry | None:
-        """A user message made of tool results. One that also has words is a human turn."""
-        content = items(field(message, "content"))
-        results = [part for part in content if field(part, "type") == "tool_result"]
-        if not results or any(part_text(part) for part in content):
+        """Tool calls, or a user message made of their results. One that also has words is a human turn."""
+        content = field(message, "content")
+        if not isinstance(content, (list, tuple)):
             return None
-        earlier = digest_of(results[:-1])
-        last = content_entry(TOOL, field(results[-1], "content"), field(results[-1], "tool_use_id"))
-        return last._replace(extra=earlier + last.extra)
+        results, uses = [], []
+        for part in content:
+            if (kind := field(part, "type")) == "tool_result":
+                results.append(part)
+            elif kind == "tool_use":
+                uses.append(part)
+        if uses and field(message, "role") == "assistant" and not field(message, "tool_calls"):
+            # Code that calls a tool parses the result, and the model never sees it.
+            form = STRING if all(field(use, "caller", "type") in (None, "direct") for use in uses) else CLOSED
+            return Entry(ASSISTANT, (content_text(content),), b"", form, tuple(map(_call, uses)))
+        if not results or (len(results) < len(content) and content_text(content)):
+            return None
+        last = results.pop()
+        held = field(last, "content")
+        entry = content_entry(TOOL, held, field(last, "tool_use_id"), writable=takes_text(held, _MEDIA))
+        return entry._replace(extra=digest_of(results) + entry.extra) if results else entry
 
     def rewrite(self, message: Any, edit: Edit) -> Any:
         # Inside the result: text after tool results can give an empty reply or a 400.
@@ -50,29 +73,42 @@ class AnthropicMessages(WireFormat):
         # LangChain keeps these blocks too, beside its own copy of each call.
         for part in () if field(message, "tool_calls") else items(field(message, "content")):
             if field(part, "type") == "tool_use":
-                yield tool_call(field(part, "id"), field(part, "name"), field(part, "input"))
+                yield _call(part)
 
     def results(self, message: Any) -> Iterator[ToolCall]:
         for part in items(field(message, "content")):
             if field(part, "type") == "tool_result":
-                yield tool_call(field(part, "tool_use_id"), None)
+                failed = field(part, "is_error") or field(part, "status") in ("failed", "running")
+                yield tool_result(field(part, "tool_use_id"), None, field(part, "content"), failed)
 
     def reply(self, result: Any) -> Reply | None:
         if isinstance(result, list) and any(field(part, "type") in _BLOCKS for part in result):
-            content = result
-        elif string(field(result, "role")) != "assistant" or not isinstance(
-            content := field(result, "content"), list
-        ):
+            result = {"role": "assistant", "content": result}
+        content = field(result, "content")
+        if string(field(result, "role")) != "assistant" or not isinstance(content, list):
             return None
-        goes_on = any(field(part, "type") == "tool_use" for part in content)
-        goes_on |= bool(items(field(result, "tool_calls")))  # OpenAI's messages may have parts too.
-        return Reply(content_text(content), goes_on or field(result, "stop_reason") == "pause_turn")
+        # OpenAI's messages may have parts too, and Bedrock's have parts without a type.
+        if items(field(result, "tool_calls")) or not all(field(part, "type") for part in content):
+            return None
+        paused = field(result, "stop_reason") in _PAUSES
+        return Reply.of(content_text(content), self.calls(result), paused=paused)
 
     def chunk(self, chunk: Any) -> Reply | None:
         kind = string(field(chunk, "type"))
         if kind == "content_block_delta":
+            if more := string(field(chunk, "delta", "partial_json")):
+                return Reply("", calls=(tool_call(None, None, more),))
             return Reply(string(field(chunk, "delta", "text")))
+        if kind == "content_block_start" and field(chunk, "content_block", "type") == "tool_use":
+            return Reply.of("", [_call(field(chunk, "content_block"))])
+        if kind == "message_start":
+            return Reply("", edge=BEGINS)
         if kind in _EVENTS:
-            paused = field(chunk, "delta", "stop_reason") == "pause_turn"
-            return Reply("", paused or field(chunk, "content_block", "type") == "tool_use")
-        return Reply("") if kind in _ECHOES and has(chunk, "model_copy") else None
+            return Reply("", field(chunk, "delta", "stop_reason") in _PAUSES)
+        if kind == "error":  # Seen only in raw lines: the SDKs raise it.
+            return FAILED
+        return Reply("") if kind == "ping" or (kind in _ECHOES and has(chunk, "model_copy")) else None
+
+
+def _call(use: Any) -> ToolCall:
+    return tool_call(field(use, "id"), field(use, "name"), field(use, "input"))

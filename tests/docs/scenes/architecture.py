@@ -13,7 +13,7 @@ def check(page, names, requests):
         sent.extend(messages)
         return {"speaker": "model", "words": "Hi."}
 
-    with patch.object(formats, "FORMATS", (*formats.FORMATS, names.Acme())):
+    with patch.object(formats, "every_format", return_value=(*formats.every_format(), names.Acme())):
         chat([{"speaker": "person", "words": "Hello."}])
 
     assert sent[0]["words"].startswith(f"Hello.\n\n{HEADER}")
