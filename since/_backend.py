@@ -1,15 +1,13 @@
 """What the sessions of one store share, and one session's way into it."""
 
+import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import datetime
-from heapq import nlargest
-from typing import Any, NamedTuple
-from uuid import UUID
+from typing import TYPE_CHECKING, Any, NamedTuple, Union
 
-from since._db import files, sessions, sittings, targets
-from since._db.database import Database
+from since._db import files, sessions, sittings
+from since._db.database import Database, Steps, interruptible
 from since._db.files import Key
 from since._db.sessions import Selection, SessionState
 from since._db.targets import AnyTarget, parse_target
@@ -20,11 +18,15 @@ from since._staleness import FileRecord
 from since._threads import Cache
 from since._time import Duration, Zone, count, duration, instant, zone_name
 
-SessionId = str | int | UUID
+if TYPE_CHECKING:
+    from uuid import UUID
+
+SessionId = Union[str, int, "UUID"]
 Clock = Callable[[], datetime]
 
 _CACHED_FILE_RECORDS = 50_000
 _CACHED_TURNS = 50_000
+_CACHED_SESSIONS = 20_000
 _SPARE_NODES = 1000
 _MOST_UNSTORED = 100
 # Deleting in batches lets live chats take their turn at the write lock.
@@ -55,7 +57,7 @@ class CachedTurns:
     def keep(self, path: list[Node]) -> None:
         """Learn the nodes of a request, and let go of those far from it."""
         if len(self.nodes) > 2 * (len(path) + _SPARE_NODES):
-            self.nodes = dict(nlargest(_SPARE_NODES, list(self.nodes.items())))
+            self.nodes = dict(sorted(self.nodes.copy().items())[-_SPARE_NODES:])
         self.nodes.update({node.id: node for node in path})
 
 
@@ -72,15 +74,30 @@ class Backend:
         self.keep_text = keep_text
         self.files: Cache[CachedFiles] = Cache(_CACHED_FILE_RECORDS)
         self.turns: Cache[CachedTurns] = Cache(_CACHED_TURNS)
+        self._marks: Cache[bytes] = Cache(_CACHED_SESSIONS)
         self.failing = False  # The present outage has been warned of.
         self._clock = clock
-        if self.database.target.path is not None:
-            targets.note_open_database(self.database.target.path)
 
     def now(self) -> int:
         if self._clock is None:
             return time.time_ns() // 1000
         return instant(self._clock(), "The clock's result")
+
+    def check_caches(self, state: SessionState) -> None:
+        """Forget what is cached of a session, unless its row descends from the one that we last saw.
+
+        It does not after a backup was restored, even if other workers have since taken the same ids again.
+        """
+        name, mark = state.name, self._marks.get(state.name)
+        if mark is None or mark not in (state.recent_writes or b""):
+            self.files.drop(name)
+            if (cached := self.turns.get(name)) is not None:
+                cached.nodes = {}
+        if mark != state.mark:
+            self.note_seen(state)
+
+    def note_seen(self, state: SessionState) -> None:
+        self._marks.put(state.name, state.mark, 1)
 
     def remove(self, which: Selection) -> int:
         """Delete whole sessions, with what this process holds of them, and say how many."""
@@ -91,6 +108,7 @@ class Backend:
             for name in names:
                 self.files.drop(name)
                 self.turns.drop(name)
+                self._marks.drop(name)
             removed += len(names)
             if len(names) < _DELETED_AT_ONCE:
                 break
@@ -127,7 +145,8 @@ class Settings(NamedTuple):
 
 
 def session_name(session_id: Any) -> str:
-    if isinstance(session_id, str | int | UUID) and not isinstance(session_id, bool) and session_id != "":
+    uuid = getattr(sys.modules.get("uuid"), "UUID", ())  # Whoever has one has imported it.
+    if isinstance(session_id, (str, int, uuid)) and not isinstance(session_id, bool) and session_id != "":
         return str.__str__(session_id) if isinstance(session_id, str) else str(session_id)
     raise UsageError(
         f"A session id must be a non-empty string, an int or a UUID, not {session_id!r}. "
@@ -147,22 +166,25 @@ class Handle:
     def backend(self) -> Backend:
         return self._find_backend()
 
-    @contextmanager
-    def read(self) -> Iterator[tuple[Transaction, SessionState]]:
+    @interruptible
+    def read(self) -> Steps[tuple[Transaction, SessionState]]:
         """A session that is not stored reads as an empty one."""
-        with self.backend.database.read() as tx:
+        backend = self.backend
+        with backend.database.read() as tx:
             state = sessions.load(tx, self.name) or sessions.unstored(self.name)
+            backend.check_caches(state)
             if self.settings.apply(state):
                 state.totals = sittings.recount(tx, state)[1]
                 state.regrouped = True
             yield tx, state
 
-    @contextmanager
-    def write(self) -> Iterator[tuple[Transaction, SessionState]]:
+    @interruptible
+    def write(self) -> Steps[tuple[Transaction, SessionState]]:
         """Lock the session, creating it if need be, and save its state at the end."""
         backend = self.backend
-        with backend.database.write() as tx:
+        with backend.database.write(self.name) as tx:
             state = sessions.lock_or_create(tx, self.name, backend.now)
+            backend.check_caches(state)
             allowed = state.max_files
             if self.settings.apply(state):
                 sittings.rebuild(tx, state)
@@ -171,17 +193,21 @@ class Handle:
                 state.files_version += 1
             yield tx, state
             sessions.save(tx, state)
+            tx.on_commit(lambda: backend.note_seen(state))
 
-    @contextmanager
-    def amend(self, key: int) -> Iterator[tuple[Transaction, SessionState | None]]:
+    @interruptible
+    def amend(self, key: int) -> Steps[tuple[Transaction, SessionState | None]]:
         """Like `write`, but the state is None if the session that had this key was deleted."""
-        with self.backend.database.write() as tx:
+        backend = self.backend
+        with backend.database.write(self.name) as tx:
             state = sessions.load(tx, self.name, lock=True)
             if state is None or state.key != key:
                 yield tx, None
             else:
+                backend.check_caches(state)
                 yield tx, state
                 sessions.save(tx, state)
+                tx.on_commit(lambda: backend.note_seen(state))
 
     def store_settings(self) -> None:
         with self.backend.database.read() as tx:

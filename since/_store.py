@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Self
 
 from since._backend import Backend, Clock, Handle, SessionId, Settings, session_name
@@ -13,10 +13,10 @@ from since._db.migrations import FORMAT as FORMAT
 from since._db.sessions import Selection as Selection
 from since._db.sessions import Summary as Summary
 from since._db.targets import MEMORY, AnyTarget, default_target, parse_target
+from since._db.transaction import Transaction
 from since._errors import StoreError, UsageError
 from since._session import Session
 from since._time import Duration, Zone, count, duration
-from since._transfer import pysince
 
 
 class Store:
@@ -36,7 +36,8 @@ class Store:
             raise UsageError(f"clock must be a function that returns an aware datetime, not {clock!r}.")
         if not isinstance(keep_text, bool):
             raise UsageError(f"keep_text must be True or False, not {keep_text!r}.")
-        self._backend = pysince.arrange(Backend(target, clock, keep_text))
+        self._backend = Backend(target, clock, keep_text)
+        self._backend.database.on_create = partial(_take_over_pysince, keep_text)
 
     def __repr__(self) -> str:
         return f"Store({self._backend.database.target.label!r})"
@@ -95,6 +96,12 @@ class Store:
     def close(self) -> None:
         """Close the connections. Later use opens new ones, and finds a `:memory:` store empty."""
         self._backend.database.close()
+
+
+def _take_over_pysince(keep_text: bool, tx: Transaction) -> None:
+    from since._transfer import pysince
+
+    pysince.take_over(keep_text, tx)
 
 
 # What the faces need of a store beyond its public methods. None of it is exported.

@@ -1,20 +1,21 @@
 """Connections and transactions that are safe among threads, forks and processes."""
 
+import atexit
 import os
 import sqlite3
 import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager, suppress
+from functools import cache, partial, wraps
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
-from since._db import migrations
+from since._db import migrations, targets, wal
 from since._db.targets import MEMORY, Target, missing, parse_target, ready_file
-from since._db.transaction import Transaction, explain, is_database_error, is_locked, locked
-from since._errors import StoreError
+from since._db.transaction import Transaction, error_code, explain, is_database_error, is_locked, locked
+from since._errors import StoreError, warn
 
 if TYPE_CHECKING:
     from since._db.engines import Pool
@@ -24,14 +25,67 @@ WAIT_SECONDS = 5
 _SHORT_WAIT_SECONDS = 0.1
 # SQLite's own wait backs off to 100 ms, which starves a process among busy ones; we retry instead.
 _SQLITE_OPTIONS: dict[str, Any] = {"timeout": 0.02, "check_same_thread": False, "isolation_level": None}
+_OLDEST_SQLITE = (3, 32)  # It takes more than 999 parameters.
+_MOST_FAILING = 1000
+_NO_SUCH_TABLE_OR_COLUMN = ("42P01", "42703")
 
-_this_thread = threading.local()
+P = ParamSpec("P")
+T = TypeVar("T")
+Steps = Generator[T, None, None]
+
+
+class _ThisThread(threading.local):
+    def __init__(self) -> None:
+        self.using: set[Database] = set()
+        self.paused: list[Database] = []  # For a fork.
+
+
+_this_thread = _ThisThread()
 _open_databases: "weakref.WeakSet[Database]" = weakref.WeakSet()
 
 
 def in_transaction() -> bool:
     """Whether this thread is inside a transaction, as a finalizer may find itself."""
-    return getattr(_this_thread, "depth", 0) > 0
+    return bool(_this_thread.using)
+
+
+def interruptible(function: Callable[P, Steps[T]]) -> Callable[P, AbstractContextManager[T]]:
+    """`contextmanager` for a generator that must end even if Ctrl-C lands in `__enter__` or `__exit__`.
+
+    There it would stay suspended, with its locks, for as long as a notebook keeps the traceback.
+    Here only the `with` statement owns it, so Python closes it as the statement unwinds.
+    The result serves a `with` statement, and not an `ExitStack`.
+    """
+
+    @wraps(function)
+    def start(*arguments: P.args, **options: P.kwargs) -> AbstractContextManager[T]:
+        return cast("AbstractContextManager[T]", _Scope(function(*arguments, **options)))
+
+    return start
+
+
+class _Scope:
+    def __init__(self, steps: Steps[Any]) -> None:
+        self._steps = steps
+
+    def __enter__(self) -> Any:
+        return next(self._steps)
+
+    @property
+    def __exit__(self) -> Callable[..., None]:
+        """A `with` statement gets this before it enters. No frame, and so no traceback, refers to it."""
+        leave = partial(_leave, weakref.proxy(self._steps))
+        vars(leave)["steps"], self._steps = self._steps, leave.args[0]
+        return leave
+
+
+def _leave(steps: Steps[Any], _kind: object, error: BaseException | None, _traceback: object) -> None:
+    if error is None:
+        next(steps, None)
+    elif isinstance(error, StopIteration):  # A generator would turn it into a RuntimeError.
+        steps.close()
+    else:
+        steps.throw(error)
 
 
 class Database:
@@ -46,126 +100,228 @@ class Database:
         # Runs in the transaction that creates the tables, so once for a database, and wholly or not at all.
         self.on_create: Callable[[Transaction], None] | None = None
         self._lock = threading.RLock()
+        # A session's writers queue here, so that a locked one takes a single connection from the pool.
+        self._queues: weakref.WeakValueDictionary[str, threading.RLock] = weakref.WeakValueDictionary()
         self._pool: Pool | None = None
-        self._held: sqlite3.Connection | None = None
+        self._held: _Connection | None = None
         self._checked = False
-        self._wait: float = WAIT_SECONDS
-        self._held_file: int | None = None
+        self._failing: set[str | None] = set()  # The sessions whose last write failed, and None for any.
         # Before the lock is ever held, or a fork during the first connection would inherit it held.
-        _watch_forks()
+        _watch_process()
         _open_databases.add(self)
+        self._note_open()
 
     def read(self) -> AbstractContextManager[Transaction]:
         """A transaction that creates no file: a missing database reads as an empty one."""
-        return (self if self.exists() else _empty_database())._transaction(write=False)
+        return (self if self.exists() else _empty_database())._transaction(False, None)
 
-    def write(self) -> AbstractContextManager[Transaction]:
-        return self._transaction(write=True)
+    def write(self, session: str | None = None) -> AbstractContextManager[Transaction]:
+        """`session` names the only one that will be locked."""
+        return self._transaction(True, None if self.target.sqlite else session)
 
     def exists(self) -> bool:
-        path = self.target.own_path
-        return self._checked or path is None or not missing(path)
+        return self._checked or not self.target.creates or not missing(self.target.label)
 
     def close(self) -> None:
         with self._lock:
             self._disconnect()
             if self._pool is not None:
                 self._pool.close()
+            targets.note_closed_database(self)
 
     def flush_log(self) -> None:
         """Empty SQLite's write-ahead log if no one is using it, so that deleted text leaves the disk."""
-        with self._lock, suppress(sqlite3.Error):
-            if self._held is not None:
-                self._held.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        with self._lock, suppress(sqlite3.Error, OSError):
+            if self._held is not None and not self._held.disturbed():
+                self._held.driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+                self._held.after_write()
 
-    @contextmanager
-    def _transaction(self, *, write: bool) -> Iterator[Transaction]:
-        deadline = time.monotonic() + self._wait
-        lock = self._lock if self.target.sqlite or not self._checked else None
-        if lock is not None and not lock.acquire(timeout=self._wait):
-            raise locked(self.target.label)
-        _this_thread.depth = getattr(_this_thread, "depth", 0) + 1
+    @interruptible
+    def _transaction(self, write: bool, session: str | None) -> Steps[Transaction]:
+        using, failing = _this_thread.using, self._failing
+        if self.target.sqlite:
+            lock: threading.RLock | None = self._lock
+            if self in using:
+                raise StoreError(f"The store {self.target.label} was used from inside its own transaction.")
+        else:
+            lock = None if session is None else self._queues.setdefault(session, threading.RLock())
+        wait = _SHORT_WAIT_SECONDS if None in failing or session in failing else WAIT_SECONDS
+        deadline = time.monotonic() + wait
+        tx = None
         try:
-            if self._held is not None and self._held_file != self._file_number():
-                self._disconnect()  # It was deleted or moved, and SQLite would go on writing to nowhere.
+            if lock is not None and not lock.acquire(timeout=wait):
+                raise locked(self.target.label)
+            using.add(self)
+            if self._held is not None and self._held.disturbed():
+                self._disconnect(tell=True)
             if not self._checked:
-                self._check(deadline)
-            with self._begun(deadline, write=write) as tx:
-                yield tx
-                tx.commit()
+                deadline = self._check(deadline)
+            tx = self._connect(deadline)
+            tx.begin(write=write)
+            yield tx
+            tx.commit()
             if write:
-                self._wait = WAIT_SECONDS
-        except Exception as error:
-            if not isinstance(error, StoreError) and not is_database_error(error):
+                if self._held is not None:
+                    self._held.after_write()
+                if failing:
+                    failing -= {None, session}
+            self._end(tx, lock, using)
+        except BaseException as error:
+            try:
+                if isinstance(error, StoreError) or is_database_error(error):
+                    self._note_failure(error, session)
+                    if not isinstance(error, StoreError):
+                        raise explain(error, self.target.label) from error
                 raise
-            self._wait = _SHORT_WAIT_SECONDS
-            if self.target.path is not None and not is_locked(error):
-                self._disconnect()  # The file may be mended or replaced before the next try.
-            if isinstance(error, StoreError):
-                raise
-            raise explain(error, self.target.label) from error
-        finally:
-            _this_thread.depth -= 1
-            if lock is not None:
+            finally:
+                self._end(tx, lock, using)
+
+    def _end(self, tx: Transaction | None, lock: "threading.RLock | None", using: "set[Database]") -> None:
+        """Safe to repeat, since Ctrl-C can cut it short."""
+        if tx is not None and (self in using or not self.target.sqlite):
+            with suppress(Exception):
+                tx.close()
+        using.discard(self)
+        if lock is not None:
+            with suppress(RuntimeError):  # This thread does not hold it.
                 lock.release()
 
-    @contextmanager
-    def _begun(self, deadline: float, *, write: bool) -> Iterator[Transaction]:
+    def _note_failure(self, error: BaseException, session: str | None) -> None:
+        if len(self._failing) > _MOST_FAILING:
+            self._failing.clear()
+        self._failing.update((None, session))
+        if not self.target.sqlite:
+            if error_code(error) in _NO_SUCH_TABLE_OR_COLUMN:  # An older backup was restored.
+                self._checked = False
+        elif self in _this_thread.using and not is_locked(error):
+            self._checked = False
+            if self.target.path is not None:
+                self._disconnect()  # The file may be mended or replaced before the next try.
+
+    def _connect(self, deadline: float) -> Transaction:
+        if self._held is not None:
+            return Transaction(self._held.driver, deadline)
+        target = self.target
+        if target.sqlite and not self._checked:
+            if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+                raise StoreError(
+                    f"This Python has SQLite {sqlite3.sqlite_version}, and the store {target.label} needs "
+                    f"{'.'.join(map(str, _OLDEST_SQLITE))} or later. Use a newer Python build, or PostgreSQL."
+                )
+            self._note_open()
+            if target.creates:
+                ready_file(target.label)
+        if target.sqlite and target.borrowed is None:
+            self._held = _Connection(target)
+            return Transaction(self._held.driver, deadline)
+        if self._pool is None:
+            from since._db.engines import Pool
+
+            with self._lock:
+                self._pool = self._pool or Pool(target)
+        return self._pool.transaction(deadline)
+
+    def _check(self, deadline: float) -> float:
+        """Make the database ready, and give the deadline moved on by the time that imports took."""
+        wait = deadline - time.monotonic()
+        with self._briefly(deadline, write=False) as tx:
+            # The format comes first, so that a database which we refuse is not changed in any way.
+            found = migrations.stored_format(tx, self.target.label)
+        if self._held is not None:
+            for setting in ("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=ON", "schema_version"):
+                tx.rows(f"PRAGMA {setting}")
+            self._held.watch()
+        if found != migrations.FORMAT:
+            from since._db import schema  # noqa: F401 - slow, so before the lock is taken
+
+            with self._briefly(time.monotonic() + wait, write=True) as tx:
+                migrations.migrate(tx, self.target.label, self.on_create)
+        self._checked = True
+        return time.monotonic() + wait
+
+    @interruptible
+    def _briefly(self, deadline: float, *, write: bool) -> Steps[Transaction]:
         tx = self._connect(deadline)
         try:
             tx.begin(write=write)
             yield tx
-        finally:
+            tx.close()
+        except BaseException:
             with suppress(Exception):
                 tx.close()
+            raise
 
-    def _connect(self, deadline: float) -> Transaction:
-        target = self.target
-        if self._held is None and not self._checked and (path := target.own_path) is not None:
-            ready_file(path)
-        if not target.sqlite or target.borrowed is not None:
-            from since._db.engines import Pool
+    def _note_open(self) -> None:
+        if self.target.path is None:
+            return
+        if self.target.borrowed is None:
+            targets.note_open_database(self.target.path, self)
+        else:  # Its connections outlast us.
+            targets.note_open_database(self.target.path, self.target.borrowed)
 
-            self._pool = self._pool or Pool(target)
-            return self._pool.transaction(deadline)
-        if self._held is None:
-            if target.url is None:
-                self._held = sqlite3.connect(target.label, **_SQLITE_OPTIONS)
-            else:
-                from since._db.engines import sqlite_connection
-
-                self._held = sqlite_connection(target.url, _SQLITE_OPTIONS)
-            self._held_file = self._file_number()
-            self._closer = weakref.finalize(self, self._held.close)
-            self._closer.atexit = False  # Threads and abandoned streams may still write at exit.
-        return Transaction(self._held, deadline)
-
-    def _file_number(self) -> int | None:
-        try:
-            return None if self.target.path is None else os.stat(self.target.path).st_ino
-        except OSError:
-            return None
-
-    def _check(self, deadline: float) -> None:
-        # The format comes first, so that a database which we refuse is not changed in any way.
-        with self._begun(deadline, write=False) as tx:
-            found = migrations.stored_format(tx, self.target.label)
-        if self._held is not None:
-            for setting in ("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=ON"):
-                tx.rows(f"PRAGMA {setting}")
-        if found != migrations.FORMAT:
-            start = time.monotonic()
-            from since._db import schema  # noqa: F401 - slow, so before the lock is taken
-
-            with self._begun(deadline + time.monotonic() - start, write=True) as tx:
-                migrations.migrate(tx, self.target.label, self.on_create)
-        self._checked = True
-
-    def _disconnect(self) -> None:
-        if self._held is not None:
-            self._closer()
-        self._held = None
+    def _disconnect(self, *, tell: bool = False) -> None:
         self._checked = False
+        held, self._held = self._held, None
+        if held is not None and held.close() and tell:
+            _tell_of_replacement(self.target)
+
+
+class _Connection:
+    """Our own connection to SQLite."""
+
+    def __init__(self, target: Target) -> None:
+        self._log = None if target.path is None else wal.Log(target.path)
+        self._watched = False
+        if self._log is not None and self._log.discard_if_foreign():
+            _tell_of_replacement(target)
+        if target.url is None:
+            self.driver = sqlite3.connect(target.label, **_SQLITE_OPTIONS)
+        else:
+            from since._db.engines import sqlite_connection
+
+            self.driver = sqlite_connection(target.url, _SQLITE_OPTIONS)
+        self._closer = weakref.finalize(self, _close, self.driver, self._log)
+        self._closer.atexit = False  # Threads and abandoned streams may still write at exit.
+
+    def close(self) -> bool:
+        replaced = _close(self.driver, self._log)
+        self._closer.detach()
+        return replaced
+
+    def watch(self) -> None:
+        if self._log is not None:
+            self._log.attach(self.driver)
+            self._watched = True
+
+    def disturbed(self) -> bool:
+        return self._watched and self._log is not None and self._log.disturbed()
+
+    def after_write(self) -> None:
+        if self._log is not None:
+            with suppress(sqlite3.Error, OSError):  # The write itself is stored.
+                self._log.after_write(self.driver)
+
+
+def _close(driver: sqlite3.Connection, log: wal.Log | None) -> bool:
+    """Says whether the file had been replaced."""
+    discarded = False
+    if log is not None:
+        with suppress(sqlite3.Error, OSError):
+            driver.rollback()
+            discarded = log.disturbed() and log.discard_if_foreign()
+            log.detach(driver)
+    driver.close()
+    if log is not None:
+        with suppress(OSError):
+            log.close()
+    return discarded
+
+
+def _tell_of_replacement(target: Target) -> None:
+    warn(
+        f"The store {target.label} was replaced by another file, which is used from now on, without the "
+        "turns that only the old one had. Stop every program that uses a store before you restore it."
+    )
 
 
 def format_of(target: Target) -> int | None:
@@ -176,14 +332,11 @@ def format_of(target: Target) -> int | None:
     """
     from since._db import pysince
 
-    url = target.url
-    if url is not None and target.label.startswith("file:") and url.query.get("mode", "rwc") == "rwc":
-        target = target._replace(url=url.update_query_dict({"mode": "rw"}))
     if target.path is not None and missing(target.path):
         return None
     database = Database(target)
     try:
-        with database._begun(time.monotonic() + WAIT_SECONDS, write=False) as tx:
+        with database._briefly(time.monotonic() + WAIT_SECONDS, write=False) as tx:
             found = migrations.stored_format(tx, target.label)
             if found is None and next(pysince.rows(tx), None) is not None:
                 raise _not_taken_over(target)
@@ -213,14 +366,23 @@ def _empty_database() -> Database:
 
 
 @cache
-def _watch_forks() -> None:
+def _watch_process() -> None:
+    atexit.register(_before_exit)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)
 
 
+def _before_exit() -> None:
+    """Python closes what is left without asking us, and SQLite would then apply the log to any file."""
+    for database in list(_open_databases):
+        if database._lock.acquire(timeout=_SHORT_WAIT_SECONDS):
+            if database._held is not None and database._held.disturbed():
+                database._disconnect()
+            database._lock.release()
+
+
 def _before_fork() -> None:
     # A child that inherits an open SQLite file believes that it holds locks which it does not.
-    _this_thread.paused = []
     for database in list(_open_databases):
         if database._lock.acquire(timeout=2 * WAIT_SECONDS):
             _this_thread.paused.append(database)
@@ -237,5 +399,6 @@ def _in_child() -> None:
     _this_thread.paused = []
     for database in list(_open_databases):
         database._lock = threading.RLock()
+        database._queues = weakref.WeakValueDictionary()
         if database._pool is not None:
             database._pool.after_fork()

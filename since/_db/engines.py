@@ -1,5 +1,6 @@
 """Transactions through SQLAlchemy, for PostgreSQL and for callers' engines. Imported only for those."""
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -19,13 +20,18 @@ _SILENCE_SECONDS = 10  # Longer than a wait for a lock, which is silent too.
 _SLOW_FAILURE_SECONDS = 1
 _REST_SECONDS = 30
 _ROWS_PER_FETCH = 200
-# Without these, a host that drops off the network holds an open connection for many minutes.
-_LIBPQ_WAITS = {
+_FROZEN = "REPEATABLE READ"
+_LIBPQ_DEFAULTS = {
+    "client_encoding": "utf8",  # Or an SQL_ASCII database gives bytes for text.
+    # Without the rest, a host that drops off the network holds an open connection for many minutes.
     "connect_timeout": str(_CONNECT_SECONDS),
     "tcp_user_timeout": str(_CONNECT_SECONDS * 1000),
     "keepalives_idle": str(_CONNECT_SECONDS),
     "keepalives_interval": "1",
 }
+
+
+_Sent = tuple[str, Row]
 
 
 def sqlite_connection(url: URL, options: dict[str, Any]) -> Any:
@@ -41,8 +47,11 @@ class Pool:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._resting: tuple[float, str] | None = None  # Until when, and why.
+        self._search_path: str | None = None
         if target.borrowed is None:
-            self._engine = _server_engine(target)
+            assert target.url is not None
+            url, self._search_path = _without_search_path(target.url)
+            self._engine = _server_engine(url, target.label)
         elif target.sqlite:
             self._engine = target.borrowed
         else:  # Row locks order a session's writers; a stricter level would only add failures.
@@ -51,7 +60,8 @@ class Pool:
     def transaction(self, deadline: float) -> Transaction:
         if self._target.sqlite:
             return _BorrowedSqlite(self._engine.connect(), deadline)
-        return _Postgres(self._connect, deadline, own=self._target.borrowed is None)
+        own, psycopg = self._target.borrowed is None, self._engine.driver == "psycopg"
+        return _Postgres(self._connect, deadline, self._search_path, own=own, psycopg=psycopg)
 
     def close(self) -> None:
         if self._target.borrowed is None:
@@ -73,10 +83,16 @@ class Pool:
             raise
 
 
-def _server_engine(target: Target) -> Engine:
-    assert target.url is not None
-    waits = _LIBPQ_WAITS if "psycopg" in target.url.get_driver_name() else {}
-    url = target.url.update_query_dict({**waits, **target.url.query})
+def _without_search_path(url: URL) -> tuple[URL, str | None]:
+    """A pooler refuses `options`, and shares its connections, so the path is set in each transaction."""
+    if found := re.fullmatch(r"(?:-c ?|--)search_path=([^\s\\]+)", str(url.query.get("options"))):
+        return url.difference_update_query(["options"]), found[1]
+    return url, None
+
+
+def _server_engine(url: URL, label: str) -> Engine:
+    if "psycopg" in url.get_driver_name():
+        url = url.update_query_dict({**_LIBPQ_DEFAULTS, **url.query})
     try:
         # In autocommit mode the driver sends no BEGIN of its own, which would cost a round trip.
         engine = create_engine(
@@ -84,7 +100,7 @@ def _server_engine(target: Target) -> Engine:
         )
     except ImportError as error:
         raise StoreError(
-            f"The driver for {target.label} is missing ({error}). Install since-sdk[postgres], "
+            f"The driver for {label} is missing ({error}). Install since-sdk[postgres], "
             "and begin the URL with postgresql+psycopg://."
         ) from error
     if engine.driver == "psycopg":
@@ -135,49 +151,51 @@ class _Postgres(Transaction):
 
     sqlite = False
 
-    def __init__(self, connect: Callable[[], Connection], deadline: float, *, own: bool) -> None:
+    def __init__(
+        self,
+        connect: Callable[[], Connection],
+        deadline: float,
+        search_path: str | None,
+        *,
+        own: bool,
+        psycopg: bool,
+    ) -> None:
         super().__init__(None, deadline)
         self._connect = connect
-        self._own = own
+        self._own, self._psycopg = own, psycopg
         self._connection: Connection | None = None
-        self._waiting: list[tuple[str, Row]] = []
-        self._in_block = self._unhurried = self._frozen = False
+        wait = max(1, round((deadline - time.monotonic()) * 1000))
+        self._settings: list[_Sent] = [(f"SET LOCAL lock_timeout = {wait}", ())]
+        if search_path is not None:
+            self._settings.append(("SELECT set_config('search_path', %s, true)", (search_path,)))
+        self._waiting: list[_Sent] = []
+        self._level: str | None = None  # Of the server's transaction, where one is needed.
+        self._in_block = self._unhurried = False
         self._cursor_numbers = count()
 
     def begin(self, *, write: bool) -> None:
-        if write:
-            self._open_block("READ COMMITTED")
+        if write or not self._psycopg:
+            self._level = "READ COMMITTED"
 
     def freeze(self) -> None:
-        self._open_block("REPEATABLE READ")
-        self._frozen = True
+        self._level = _FROZEN
 
     def take_time(self) -> None:
         self._unhurried = True
 
     def close(self) -> None:
         if (connection := self._connection) is not None and not connection.closed:
-            if self._in_block and not connection.invalidated:
+            if self._own and self._in_block and not connection.invalidated:
                 with suppress(SQLAlchemyError):
                     connection.exec_driver_sql("ROLLBACK")
             connection.close()
 
-    def _open_block(self, level: str) -> None:
-        start = "BEGIN" if self._own else "SET TRANSACTION"
-        self._waiting += [(f"{start} ISOLATION LEVEL {level}", ()), self._lock_timeout()]
-        self._in_block = True
-
-    def _lock_timeout(self) -> tuple[str, Row]:
-        return f"SET LOCAL lock_timeout = {max(1, round((self._deadline - time.monotonic()) * 1000))}", ()
-
     def _fetch(self, text: str, values: Row) -> list[Any]:
-        if not self._in_block:
-            self._waiting.append(self._lock_timeout())
         self._waiting.append((text, values))
         return self._send()
 
     def _stream(self, text: str, values: Row) -> Iterator[Any]:
-        if not self._frozen:
+        if self._level != _FROZEN:
             yield from self._fetch(text, values)
             return
         name = f"since_{next(self._cursor_numbers)}"
@@ -197,13 +215,21 @@ class _Postgres(Transaction):
             self._waiting += [(text, row) for row in rows]
 
     def _commit(self) -> None:
-        if self._in_block:
+        if self._waiting or self._in_block:
             self._waiting.append(("COMMIT", ()))
             self._send()
             self._in_block = False
+        if self._connection is not None:
+            self._connection.commit()
 
     def _send(self) -> list[Any]:
         statements, self._waiting = self._waiting, []
+        if not self._in_block:
+            statements[:0] = self._settings
+            if self._level is not None:
+                start = "BEGIN" if self._own else "SET TRANSACTION"  # A caller's engine begins by itself.
+                statements.insert(0, (f"{start} ISOLATION LEVEL {self._level}", ()))
+                self._in_block = True
         if self._connection is not None:
             return self._execute(self._connection, statements)
         self._connection = self._connect()
@@ -217,8 +243,8 @@ class _Postgres(Transaction):
         self._connection = self._connect()
         return self._execute(self._connection, statements)
 
-    def _execute(self, connection: Connection, statements: list[tuple[str, Row]]) -> list[Any]:
-        if connection.dialect.driver != "psycopg":
+    def _execute(self, connection: Connection, statements: list[_Sent]) -> list[Any]:
+        if not self._psycopg:
             for text, values in statements:
                 result = connection.exec_driver_sql(text, tuple(values))
             rows = result.all() if result.returns_rows else []

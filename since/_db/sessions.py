@@ -10,6 +10,9 @@ from since._db.transaction import NO_LIMIT, Row, Transaction, decoded, encoded
 from since._text import text_digest
 from since._time import MINUTE, Totals, machine_zone
 
+_MARK_SIZE = 4
+_MARKS = 32
+
 
 @dataclass(slots=True)
 class SessionState:
@@ -32,6 +35,11 @@ class SessionState:
     recent_writes: bytes | None = None  # A random mark of each, newest first.
     totals: Totals = Totals()  # noqa: RUF009 - a tuple, so sharing it is safe
     regrouped: bool = False  # Read under another `sitting_gap` than the stored sittings have.
+
+    @property
+    def mark(self) -> bytes:
+        """That of the last write."""
+        return (self.recent_writes or b"")[:_MARK_SIZE]
 
 
 _FIELDS = [field.name for field in fields(SessionState)][1:-2]
@@ -84,6 +92,8 @@ def save(tx: Transaction, state: SessionState) -> None:
 
 
 def save_all(tx: Transaction, states: Sequence[SessionState]) -> None:
+    for state in states:
+        state.recent_writes = (os.urandom(_MARK_SIZE) + (state.recent_writes or b""))[: _MARKS * _MARK_SIZE]
     tx.run_many(_SAVE, [_row(state) for state in states])
 
 

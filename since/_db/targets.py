@@ -3,9 +3,10 @@
 import os
 import stat
 import sys
-import threading
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from weakref import WeakSet
 
+from since._db import wal
 from since._db.transaction import not_a_database
 from since._errors import StoreError, UsageError
 
@@ -17,8 +18,6 @@ AnyTarget: TypeAlias = "str | os.PathLike[str] | URL | Engine"
 MEMORY = ":memory:"
 _SMALLEST_DATABASE = 512
 
-_creating = threading.Lock()
-
 
 class Target(NamedTuple):
     """A database that may not be open yet."""
@@ -28,11 +27,7 @@ class Target(NamedTuple):
     path: str | None = None  # Of an SQLite file.
     url: "URL | None" = None  # None where a path or ":memory:" was given.
     borrowed: "Engine | None" = None
-
-    @property
-    def own_path(self) -> str | None:
-        """`path` where it is certain. An engine fixes a relative one when it is made, not when lent."""
-        return self.path if self.borrowed is None or self.borrowed.url.database == self.path else None
+    creates: bool = False  # Whether `path` is certain, and ours to create and to write.
 
 
 def default_target() -> str:
@@ -58,7 +53,7 @@ def parse_target(target: "AnyTarget | None") -> Target:
     if (name := os.fsdecode(target)) == MEMORY:
         return Target(MEMORY)
     path = os.path.abspath(os.path.expanduser(name))
-    return Target(path, path=path)
+    return Target(path, path=path, creates=True)
 
 
 def _nameable(target: str | os.PathLike[str]) -> bool:
@@ -81,6 +76,8 @@ def _read_url(text: str) -> "URL":
 
 
 def _from_url(url: "URL", engine: "Engine | None" = None) -> Target:
+    if url.get_backend_name() == "postgres":  # As libpq and most hosting services spell it.
+        url = url.set(drivername=url.drivername.replace("postgres", "postgresql"))
     backend = url.get_backend_name()
     if backend not in ("sqlite", "postgresql"):
         raise UsageError(f"A store cannot use {backend!r} databases. Use sqlite or postgresql.")
@@ -88,11 +85,20 @@ def _from_url(url: "URL", engine: "Engine | None" = None) -> Target:
         raise UsageError(f"{url.drivername} is an async driver. Use a sync one, even in an async program.")
     if backend != "sqlite":
         return Target(url.set(query={}).render_as_string(hide_password=True), False, None, url, engine)
-    if url.database in (None, "", MEMORY) or url.query.get("uri"):
+    name, mode = url.database or MEMORY, "rwc"
+    uri = name.startswith("file:") and str(url.query.get("uri")).lower() in ("true", "1", "yes", "on")
+    if uri:
+        from urllib.parse import quote, urlsplit
+        from urllib.request import url2pathname
+
+        name = url2pathname(urlsplit(name).path) or MEMORY
+        mode = "ro" if url.query.get("immutable") else str(url.query.get("mode", mode))
+    if name == MEMORY or mode == "memory" or url.query.get("vfs") == "memdb":
         return Target(url.database or MEMORY, True, None, url, engine)
-    name = url.database or ""
-    path = os.path.abspath(name if engine else os.path.expanduser(name))
-    return Target(path, True, path, url.set(database=path), engine)
+    path = os.path.abspath(name if engine or uri else os.path.expanduser(name))
+    url = url.set(database=f"file:{quote(os.fsencode(path))}" if uri else path)
+    # An engine fixes a relative path when it is made, not when it is lent.
+    return Target(path, True, path, url, engine, mode == "rwc" and (engine is None or name == path))
 
 
 def missing(path: str) -> bool:
@@ -106,11 +112,7 @@ def missing(path: str) -> bool:
 
 def ready_file(path: str) -> None:
     """Create a missing database file privately, and refuse one that SQLite would mistreat."""
-    # Closing a descriptor drops the process's locks, so no thread may connect before that.
-    with _creating:
-        if not os.path.exists(path):
-            _make_private_folder(os.path.dirname(path))
-            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    wal.create(path)
     found = os.stat(path)
     if not stat.S_ISREG(found.st_mode):
         raise StoreError(f"{path} is not a regular file. Give the store the path of a database file.")
@@ -121,20 +123,25 @@ def ready_file(path: str) -> None:
         raise PermissionError("the file is read-only")
 
 
-def _make_private_folder(folder: str) -> None:
-    if not os.path.exists(folder):
-        _make_private_folder(os.path.dirname(folder))
-        os.makedirs(folder, mode=0o700, exist_ok=True)
+class _Forever:
+    pass
 
 
-_databases: set[str] = set()
+_FOREVER = _Forever()
+_users: dict[str, WeakSet[object]] = {}
 
 
-def note_open_database(path: str) -> None:
-    """Never open this SQLite file: closing any descriptor on it drops the process's locks on it."""
+def note_open_database(path: str, user: object = _FOREVER) -> None:
+    """Never open this SQLite file while its user lives: closing any descriptor drops the process's locks."""
     real = os.path.realpath(path)
-    _databases.update((real, f"{real}-shm"))
+    for each in (real, f"{real}-shm"):
+        _users.setdefault(each, WeakSet()).add(user)
+
+
+def note_closed_database(user: object) -> None:
+    for users in list(_users.values()):
+        users.discard(user)
 
 
 def is_open_database(real: str) -> bool:
-    return real in _databases
+    return bool(_users.get(real))

@@ -5,10 +5,9 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache, partial
+from functools import cache
 from itertools import groupby
 
-from since._backend import Backend
 from since._db import files, messages, pysince, sessions, sources
 from since._db.messages import ASSISTANT, USER, Said
 from since._db.pysince import OldRow
@@ -26,12 +25,7 @@ _STAMP = re.compile(r" \(mtime=(\d+(?:\.\d+)?)(?:, hash=([0-9a-f]{12}))?(?:, lin
 Look = Callable[[str], tuple[Fingerprint, str | None]]
 
 
-def arrange(backend: Backend) -> Backend:
-    backend.database.on_create = partial(_take_over, backend.keep_text)
-    return backend
-
-
-def _take_over(keep_text: bool, tx: Transaction) -> None:
+def take_over(keep_text: bool, tx: Transaction) -> None:
     look = cache(_look)
     left = 0
     for name, rows in groupby(pysince.rows(tx), lambda row: row.session):

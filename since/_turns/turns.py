@@ -77,7 +77,7 @@ class Prepared:
         reply = reply.answered_through(self.output_tool)
         backend = self.handle.backend
         with surviving(backend, strict=False), self.handle.amend(self.key) as (tx, state):
-            if state is None:
+            if state is None or (self.reply_slot or 0) > state.last_message:  # Deleted, or restored.
                 return
             at = state.totals.not_before_last(backend.now()) if at is None else max(at, self._sent_at)
             if reply.calls_tools:

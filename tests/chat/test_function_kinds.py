@@ -131,7 +131,9 @@ def test_async_functions_never_use_the_store_on_the_loops_thread(
     for name in ("read", "write"):
         real = getattr(database, name)
         monkeypatch.setattr(
-            database, name, lambda real=real: threads.add(threading.current_thread()) or real()
+            database,
+            name,
+            lambda *session, real=real: threads.add(threading.current_thread()) or real(*session),
         )
     chat = since_time(store=store, session_id="alice")(wrapped(function))
 

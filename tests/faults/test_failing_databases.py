@@ -128,7 +128,6 @@ def test_server_restarted_between_turns_is_not_noticed(store):
 @pytest.mark.parametrize("mid_turn", [False, True])
 def test_server_that_stalls_with_its_connections_open(target, clock, monkeypatch, mid_turn):
     monkeypatch.setattr(engines, "_SILENCE_SECONDS", 1)
-    monkeypatch.setattr(engines, "_REST_SECONDS", 0)
     pending = []
 
     def stalling_clock():  # A turn reads the clock inside its transaction.
@@ -144,6 +143,7 @@ def test_server_that_stalls_with_its_connections_open(target, clock, monkeypatch
             relay.flowing.clear()
         yield
         relay.flowing.set()
+        store._backend.database._pool._resting = None  # Instead of waiting out its rest.
 
     with relayed(target) as relay:
         url = relay.url.update_query_dict({"connect_timeout": "2"})

@@ -1,13 +1,15 @@
+import errno
 import os
 import sqlite3
 from contextlib import closing
 
 import pytest
 
-from since import Store, StoreError
+from since import SinceWarning, Store, StoreError
 from since._db import database
+from tests.chat.bot import Bot
 from tests.store.helpers import engine_for, run
-from tests.support import said
+from tests.support import said, user
 
 
 @pytest.fixture(autouse=True)
@@ -149,3 +151,29 @@ def test_permissions():
         "folder refused refused",
         "hidden refused",
     ]
+
+
+def test_a_home_that_cannot_be_written_names_the_way_out(folder, monkeypatch):
+    def read_only(*_, **__):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.delenv("SINCE_DB")
+    monkeypatch.setattr(os, "mkdir", read_only)
+    with pytest.warns(SinceWarning, match="Read-only file system.*set SINCE_DB"):
+        assert Bot(None).say([], "hi") == [user("hi")]
+
+
+def test_a_drive_that_is_missing(folder, monkeypatch):
+    """On Windows a root can be missing, and is its own parent."""
+    with monkeypatch.context() as patch, pytest.raises(StoreError, match="there is no drive"):
+        patch.setattr(os.path, "exists", lambda path: False)
+        Store("a/b.db").session("a").record("user", "hi")
+
+
+def test_an_sqlite_that_is_too_old_is_named(folder, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.31.1")
+    with pytest.raises(StoreError, match=r"SQLite 3\.31\.1.*needs 3\.32"):
+        Store("a.db").session("a").record("user", "hi")
+    assert list(folder.iterdir()) == []

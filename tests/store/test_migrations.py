@@ -1,18 +1,25 @@
 """A store of an older format is brought to the current one: once, wholly, and on both databases."""
 
+import json
 import shutil
+import signal
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from sqlalchemy import MetaData, Table, insert, inspect, select
 
-from since._db import schema
+from since import StoreError
+from since._db import migrations, schema
 from since._db.migrations import FORMAT
-from tests.store.helpers import engine_for
+from since.cli import main
+from tests.store.helpers import engine_for, output, start
 
 RELEASED = Path(__file__).parents[1] / "compat" / "format-1.db"
+WRITTEN = json.loads(RELEASED.with_suffix(".json").read_text())
+EXPORT = Path(__file__).with_name("format-1.jsonl")  # Of that store, by the first release.
 
 
 def make_old(target):
@@ -67,3 +74,71 @@ def test_a_migrated_store_has_the_layout_of_a_new_one(old, open_store):
     assert open_store().sessions() == []
     assert layout(old) == migrated != before
     assert formats(old) == [FORMAT]
+
+
+def messages(store):
+    return {s.id: [[m.id, m.role, m.text, m.at.isoformat()] for m in s.messages()] for s in store.sessions()}
+
+
+def test_eight_processes_open_an_old_store_at_once(old, store):
+    code = """
+        import os, sys
+        import sqlalchemy.dialects.postgresql
+        from since import Store
+        from since._db import schema
+        wait, go = os.pipe()
+        for number in range(8):
+            if os.fork() == 0:
+                os.read(wait, 1)
+                with Store(sys.argv[1]) as store:
+                    store.session("crowd").record("user", str(number))
+                os._exit(0)
+        os.write(go, bytes(8))
+        print([os.wait()[1] for _ in range(8)])
+    """
+    assert output(start(code, old)) == str([0] * 8)
+    assert formats(old) == list(range(1, FORMAT + 1))
+    found = messages(store)
+    assert sorted(text for _, _, text, _ in found.pop("crowd")) == list("01234567")
+    assert found == WRITTEN["messages"]
+
+
+def test_a_kill_in_the_middle_leaves_the_old_format_whole(old, store):
+    code = """
+        import os, signal, sys
+        from since import Store
+        from since._db.transaction import Transaction
+
+        def die(tx):
+            assert tx.value("SELECT max(format) FROM since_meta") > 1
+            tx.rows("SELECT recent_writes FROM since_sessions")
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        Transaction.commit = die
+        Store(sys.argv[1]).sessions()
+    """
+    before = layout(old)
+    process = start(code, old)
+    assert (process.communicate()[1], process.returncode) == ("", -signal.SIGKILL)
+    assert (layout(old), formats(old)) == (before, [1])
+    assert messages(store) == WRITTEN["messages"]
+
+
+def test_a_migration_that_fails_changes_nothing_and_can_be_tried_again(old, store, monkeypatch):
+    before = layout(old)
+    with monkeypatch.context() as patch, pytest.raises(StoreError, match="missing"):
+        broken = migrations.MIGRATIONS[-1]._replace(
+            statements=("DELETE FROM since_messages", "DROP TABLE missing")
+        )
+        patch.setattr(migrations, "MIGRATIONS", (broken,))
+        store.sessions()
+    assert (layout(old), formats(old)) == (before, [1])
+    assert messages(store) == WRITTEN["messages"]
+
+
+def test_an_export_of_format_1_imports(target, store):
+    result = CliRunner().invoke(main, ["import", str(EXPORT), "--db", str(target)])
+    assert result.exit_code == 0, result.output
+    assert messages(store) == WRITTEN["messages"]
+    for name, before in WRITTEN["conversations"].items():
+        assert store.session(name).replay(before["history"])[:-1] == before["sent"]

@@ -1,11 +1,13 @@
 import os
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from sqlalchemy import QueuePool, StaticPool, create_engine, inspect, make_url
 
-from since import Store, UsageError
+import since
+from since import FileError, Store, StoreError, UsageError
 from tests.store.helpers import converse, engine_for, run
 from tests.support import said
 
@@ -142,3 +144,70 @@ def test_deleted_text_leaves_the_disk(folder):
         converse(store.session("a"), [], "aardvark " * 2000)
         store.delete("a")
         assert b"aardvark" not in on_disk(folder)
+
+
+@pytest.mark.parametrize("name", ["a.db", "a%2520b.db", "//localhost{folder}/a.db", "{folder}/a.db"])
+def test_a_uri_names_a_file_like_any_other(folder, name):
+    with Store(f"sqlite:///file:{name.format(folder=folder)}?uri=true") as store:
+        os.chdir("..")
+        assert (store.sessions(), list(folder.iterdir())) == ([], [])
+        store.session("a").record("user", "hi")
+    assert [(path.name, path.stat().st_mode & 0o777) for path in folder.iterdir()] == [
+        ("a b.db" if "%" in name else "a.db", 0o600)
+    ]
+
+
+def test_a_child_keeps_what_it_writes_through_a_uri(folder):
+    code = """
+        import os
+        from since import Store
+        store = Store("sqlite:///file:a.db?uri=true")
+        store.session("a").record("user", "parent")
+        wait, go = os.pipe()
+        if os.fork() == 0:
+            os.read(wait, 1)
+            for _ in range(5):
+                store.session("a").record("user", "child")
+            os._exit(0)
+        store.close()
+        os.write(go, b"x")
+        print(os.wait()[1], len(store.session("a").messages()))
+    """
+    assert run(code, PYTHONPATH=str(Path(since.__file__).parents[1])) == "0 6"
+
+
+def test_a_uris_mode_is_kept(folder):
+    with Store("sqlite:///file:a.db?mode=memory&uri=true") as store:
+        store.session("a").record("user", "hi")
+    with pytest.raises(StoreError):
+        Store("sqlite:///file:a.db?mode=rw&uri=true").session("a").record("user", "hi")
+    assert list(folder.iterdir()) == []
+    with Store("a.db") as store:
+        store.session("a").record("user", "hi")
+    with Store("sqlite:///file:a.db?mode=ro&uri=true") as store:
+        assert said(store.session("a")) == [("user", "hi")]
+        with pytest.raises(StoreError, match="cannot be written"):
+            store.session("a").record("user", "no")
+
+
+def test_a_stores_file_can_be_read_once_every_store_on_it_is_closed(folder, session):
+    one, other = Store("a.db"), Store("a.db")
+    one.session("a").record("user", "hi")
+    one.close()
+    with pytest.raises(FileError, match="open"):
+        session.files.read_bytes("a.db")
+    other.close()
+    assert session.files.read_bytes("a.db").startswith(b"SQLite")
+    one.sessions()
+    with pytest.raises(FileError, match="open"):
+        session.files.read_bytes("a.db")
+    one.close()
+
+
+def test_closed_stores_leave_no_descriptor_open(folder):
+    for number in range(3):
+        with Store(f"{number}.db") as store:
+            store.session("a").record("user", "hi")
+    ours = {path.stat().st_ino for path in folder.iterdir()}
+    held = [f"/dev/fd/{name}" for name in os.listdir("/dev/fd")]
+    assert not ours & {os.stat(each).st_ino for each in held if os.path.exists(each)}

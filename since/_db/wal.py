@@ -1,0 +1,247 @@
+"""Keeping a write-ahead log from being applied to any file but its own.
+
+SQLite pairs a database with its `-wal` and `-shm` files by name alone. When a backup is moved or
+copied over the database, it lays the old log's pages over the backup, and so corrupts it.
+
+The database file changes only in a checkpoint, and the `-shm` file counts those. So after each one
+we note the count and the file's identity. If the count still stands and the identity does not,
+someone replaced the file, and the log is discarded. The note is kept in eight bytes of the `-shm`
+file that SQLite locks but never reads or writes, so all processes share it and it ends with the
+log. The offsets are those of https://sqlite.org/walformat.html.
+"""
+
+import os
+import sqlite3
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from io import FileIO
+
+from blake3 import blake3
+
+_SALT = slice(32, 40)  # Changes whenever the log starts again.
+_COPIED = slice(96, 100)  # How much of the log checkpoints have copied,
+_BEGUN = slice(128, 132)  # and how much they have begun to.
+_NOTE = slice(120, 128)  # Four bytes for the three above, two for the inode and two for the content.
+_HEADER = 136
+_SALT_IN_LOG = slice(16, 24)
+_SAMPLED = 128 * 1024  # At each end of the file: the roots of the tables, and the newest pages.
+
+Stat = tuple[int, int, int]
+
+# Closing any descriptor drops all the process's locks on its file. So those on a database and its
+# `-shm` file are shared by path, and stay open until that `-shm` file is gone.
+_descriptors: dict[str, tuple[int, int]] = {}
+_lock = threading.RLock()
+
+
+class Log:
+    """The log beside a database file, for the life of one connection.
+
+    It does nothing on Windows, which does not let an open file be moved, nor the note's bytes be read.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._real = os.path.realpath(path)
+        self._noted: bytes | None = None
+        self._file: Stat | None = None  # As we last found it.
+        self._log: FileIO | None = None
+
+    def attach(self, connection: sqlite3.Connection) -> None:
+        """Begin to watch, once the connection has read in WAL mode."""
+        self._file = _stat(self._path)
+        if sys.platform != "win32":
+            with suppress(OSError):
+                self._log = self._log or FileIO(f"{self._real}-wal", "r+")
+            self.after_write(connection)
+
+    def disturbed(self) -> bool:
+        """Whether anything but this connection has changed the file, or removed the log."""
+        return self._file != _stat(self._path) or self._log_is_gone()
+
+    def after_write(self, connection: sqlite3.Connection) -> None:
+        """Bring the note up to date."""
+        with _lock:
+            held = _descriptors.get(self._real)
+            if held is not None and _count(os.pread(held[1], _HEADER, 0)) == self._noted:
+                return
+            found = _stat(self._path)
+            if self._log is None or not self._same_file(found) or self._replaced():
+                return
+        if self._noted is None:  # After a crash, the counts agree again only with a checkpoint.
+            connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            with _lock:
+                self._replaced()
+        elif any(self._noted[8:]):
+            self._file = found  # It was a checkpoint that changed it.
+
+    def detach(self, connection: sqlite3.Connection) -> None:
+        """Before the connection closes, since SQLite then copies the log into the file."""
+        if self._log is None or not self._log_is_gone():
+            return
+        found = _stat(self._path)
+        renewed = os.path.exists(f"{self._real}-wal")
+        if self._same_file(found) and (renewed or found != self._file):
+            self._log.truncate(0)
+        else:  # The file that it belongs to, wherever that is now, gets its last turns.
+            with suppress(sqlite3.Error):
+                connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        with _lock, suppress(FileNotFoundError), _folder_locked(self._real):
+            if not os.path.exists(f"{self._real}-wal"):
+                os.remove(f"{self._real}-shm")
+
+    def close(self) -> None:
+        if self._log is not None:
+            self._log.close()
+        _let_go()
+
+    def _same_file(self, found: Stat | None) -> bool:
+        return found is not None and self._file is not None and found[0] == self._file[0]
+
+    def _log_is_gone(self) -> bool:
+        return self._log is not None and not os.fstat(self._log.fileno()).st_nlink
+
+    def discard_if_foreign(self) -> bool:
+        """Discard the log if it belongs to a file that has been replaced, and say whether it did."""
+        with _lock:
+            if sys.platform == "win32" or not os.path.exists(f"{self._real}-wal") or not self._replaced():
+                return False
+            if self._log is None and not self._sound_without_log():
+                return False
+            with _folder_locked(self._real):
+                how = self._replaced()  # Another process may have been first.
+                if how == "moved":
+                    _remove_side_files(self._real)
+                elif how == "copied":
+                    # Connections to this very file remain. With its index spoilt, they read the log anew.
+                    # One byte is no log, but keeps a backup in WAL mode, which they would not let it enter.
+                    os.truncate(f"{self._real}-wal", 1)
+                    os.pwrite(_descriptors[self._real][1], bytes(_HEADER), 0)
+                return how is not None
+
+    def _replaced(self) -> str | None:
+        """How the file was replaced, if the note shows that it was. A note that is out of date is renewed."""
+        self._noted = None
+        if (held := _open(self._real)) is None:
+            return None
+        database, index = held
+        header = os.pread(index, _HEADER, 0)
+        if len(header) < _HEADER or header[_COPIED] != header[_BEGUN]:
+            return None
+        # A copy of the whole folder has other inodes, and a log that fits.
+        count = blake3(_count(header) + str(os.fstat(index).st_ino).encode()).digest(4)
+        note, old = count + _identity(database), header[_NOTE]
+        if _count(os.pread(index, _HEADER, 0)) != _count(header):
+            return None
+        if old[:4] == count and old != note:
+            return "copied" if old[4:6] == note[4:6] else "moved"
+        if old != note:
+            os.pwrite(index, note, _NOTE.start)
+        self._noted = _count(header)
+        return None
+
+    def _sound_without_log(self) -> bool:
+        """After a power cut the note may be behind, and then the log is all that can mend the file."""
+        from urllib.parse import quote
+
+        uri = f"file:{quote(os.fsencode(self._real))}?immutable=1"
+        with suppress(sqlite3.Error, FileNotFoundError), open(f"{self._real}-wal", "rb") as log:
+            if log.read(32)[_SALT_IN_LOG] == os.pread(_descriptors[self._real][1], _HEADER, 0)[_SALT]:
+                with closing(sqlite3.connect(uri, uri=True)) as alone:
+                    return alone.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]
+        return False
+
+
+def _stat(path: str) -> Stat | None:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return found.st_ino, found.st_size, found.st_mtime_ns
+
+
+def _count(header: bytes) -> bytes:
+    return header[_SALT] + header[_COPIED] + header[_BEGUN]
+
+
+def _identity(database: int) -> bytes:
+    found = os.fstat(database)
+    ends = os.pread(database, _SAMPLED, 0) + os.pread(database, _SAMPLED, max(0, found.st_size - _SAMPLED))
+    return (found.st_ino & 0xFFFF).to_bytes(2) + blake3(ends + found.st_size.to_bytes(8)).digest(2)
+
+
+def _open(real: str) -> tuple[int, int] | None:
+    """Descriptors on the database and the `-shm` file that now have this path, if both exist."""
+    _let_go()
+    with suppress(OSError):
+        database, index = _descriptors.get(real, (None, None))
+        if database is not None and index is not None:
+            if not _is_at(database, real):
+                _descriptors[real] = os.open(real, os.O_RDONLY), index
+                os.close(database)
+        elif os.access(real, os.R_OK):
+            index = os.open(f"{real}-shm", os.O_RDWR)
+            _descriptors[real] = os.open(real, os.O_RDONLY), index
+        return _descriptors.get(real)
+    return None
+
+
+def _let_go() -> None:
+    """Close the descriptors that no connection can have locks behind."""
+    with _lock:
+        for real, (database, index) in list(_descriptors.items()):
+            if not _is_at(index, f"{real}-shm") and _descriptors.pop(real, None) is not None:
+                os.close(index)
+                os.close(database)
+
+
+def _is_at(descriptor: int, path: str) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), os.stat(path))
+    except FileNotFoundError:
+        return False
+
+
+def create(path: str) -> None:
+    """Make a missing database file, private to its owner, and rid it of what a deleted one left."""
+    with _lock:  # No thread may connect before the descriptor is closed.
+        if os.path.exists(path):
+            return
+        real = os.path.realpath(path)
+        _make_private_folder(os.path.dirname(real))
+        with _folder_locked(real):
+            if not os.path.exists(real):
+                _remove_side_files(real)
+                os.close(os.open(real, os.O_CREAT | os.O_WRONLY, 0o600))
+
+
+def _make_private_folder(folder: str) -> None:
+    if not os.path.exists(folder):
+        if (parent := os.path.dirname(folder)) == folder:
+            raise FileNotFoundError(f"there is no drive {folder}")
+        _make_private_folder(parent)
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+
+
+def _remove_side_files(real: str) -> None:
+    for suffix in ("-wal", "-shm"):
+        with suppress(FileNotFoundError):
+            os.remove(real + suffix)
+
+
+@contextmanager
+def _folder_locked(real: str) -> Iterator[None]:
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    folder = os.open(os.path.dirname(real), os.O_RDONLY)
+    try:
+        with suppress(OSError):  # Some file systems have no such lock.
+            fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
