@@ -1,6 +1,6 @@
 """Bytes as text, and digests of text. Those are stored, so changing one changes the store's format."""
 
-import io
+import re
 from typing import NamedTuple
 
 from blake3 import blake3
@@ -25,9 +25,10 @@ def reply_digest(text: str) -> bytes:
 NO_REPLY = reply_digest("")
 
 
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # With more candidates, such as cp1251, short Western texts are misread.
 _GUESSED = ("cp1252", "cp932", "gb18030", "cp949")
+_SAMPLE = 1 << 18
 _WITHOUT_CONTROLS = bytes.maketrans(bytes([*range(1, 9), *range(14, 32), 127]), b" " * 27)
 _MARKED = {"utf-8-sig": ["utf-8"], "utf-16": ["utf-16-le", "utf-16-be"], "utf-32": ["utf-32-le", "utf-32-be"]}
 
@@ -39,18 +40,22 @@ def encoding_of(data: bytes, legacy: str | None = None) -> str | None:
     """
     import chardet
 
-    # Blank what says nothing of the encoding, yet makes chardet answer "binary": colour codes, "BMI".
-    sample = io.BytesIO(data.translate(_WITHOUT_CONTROLS))
-    if data[:1].isalnum() or data.startswith(b"%PDF"):
-        sample.write(b"x")
+    # chardet copies its input, so it gets only the part where ASCII ends.
+    start = found.start() // _SAMPLE * _SAMPLE if (found := re.search(rb"[\x80-\xff]", data)) else 0
+    # Blank what says nothing of the encoding, yet makes it answer "binary": colour codes, the B of "BMI".
+    sample = re.sub(
+        rb"\A(?:\w|%(?=PDF))", b"x", data[start : start + 2 * _SAMPLE].translate(_WITHOUT_CONTROLS)
+    )
     others = (legacy,) if legacy else _GUESSED
-    return chardet.detect(
-        sample.getvalue(),
-        max_bytes=len(data) or 1,
-        include_encodings=(*_UNICODE, *others),
+    name = chardet.detect(
+        sample,
+        max_bytes=2 * _SAMPLE,
+        include_encodings=("ascii", *UNICODE, *others),
         no_match_encoding=others[0],
+        empty_input_encoding="ascii",
         compat_names=False,
     )["encoding"]
+    return name if name is None or name in UNICODE else legacy or name
 
 
 class Decoded(NamedTuple):
@@ -69,7 +74,7 @@ def decode(data: bytes, legacy: str | None = None) -> Decoded | None:
     for encoding in _MARKED.get(name, ()):
         if data.startswith(mark := "\ufeff".encode(encoding)):
             return Decoded(text, encoding, mark)
-    return Decoded(text, (legacy or "utf-8") if name == "ascii" or not data else name)
+    return Decoded(text, "utf-8" if name == "ascii" else name)
 
 
 def plain_lines(text: str) -> str:

@@ -1,7 +1,7 @@
 """What the file tools keep in a session: the model's knowledge of files, copies of them, and events."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -135,6 +135,34 @@ class GuardRecords:
                 )
             ledger.change(backend, tx, state, put.values(), drop)
             return {each.real for each in writes if put[MODEL, each.real].complete}
+
+    def retract(self, before: Known, after: Known, real_paths: Collection[str] | None = None) -> None:
+        """Take back what a call stamped and told between two moments: the model never got its result.
+
+        Later stamps of the same files go too, since they may build on it. Where other calls ran
+        meanwhile, `real_paths` are this one's.
+        """
+        backend = self._handle.backend
+        changed = [r for r in after.records.values() if r.reader == MODEL and r != before.records.get(r.key)]
+        if not changed:
+            return
+        with self._handle.write() as (tx, state):
+            stored = ledger.load(backend, tx, state)
+            put, drop = [], []
+            for new in changed:
+                old, now = before.records.get(new.key), stored.get(new.key)
+                if now is None or now.serial < new.serial:  # Forgotten, or taken back further already.
+                    continue
+                if old is not None and old.serial == new.serial:
+                    if old.told != new.told:
+                        put.append(now._replace(told=None))
+                elif real_paths is not None and new.real_path not in real_paths:
+                    continue
+                elif old is None:
+                    drop.append(new.key)
+                else:
+                    put.append(old._replace(invalidated=old.invalidated or now.invalidated))
+            ledger.change(backend, tx, state, put, drop)
 
     @contextmanager
     def own_writes(self, real_paths: Iterable[str]) -> Iterator[None]:

@@ -159,7 +159,7 @@ class Files:
     def read_text(self, path: AnyPath, encoding: str | None = None) -> str:
         """Like `read_bytes`, as text with its line ends kept.
 
-        Without `encoding`, a byte order mark decides, then UTF-8 is tried, then Windows-1252.
+        Without `encoding`, text that is not Unicode is a guess: Windows-1252, Shift-JIS, GBK or Korean.
         Binary data raises `FileError` and is not stamped.
         """
         data, observation = self._read(path)

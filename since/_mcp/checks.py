@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 
 from since import _block
 from since._errors import FileError, NotTracked, UsageError
-from since._files import ledger
+from since._files import ledger, lookalikes
 from since._mcp.tool import Arguments, Reply, Result, Tool, input_schema, output_schema, parsed
 from since._mcp.workspace import Workspace
 from since._session import reader_of, status_of
@@ -186,9 +186,9 @@ class Checks:
             mode = os.stat(path).st_mode
         except (FileNotFoundError, NotADirectoryError):
             root = _block.escape(self._workspace.root)
-            raise FileError(
-                f"{name} does not exist. Check the path; relative ones start at {root}."
-            ) from None
+            similar = lookalikes.of_path(path, self._workspace.root)
+            hint = similar or f"Check the path; relative ones start at {root}."
+            raise FileError(f"{name} does not exist. {hint}") from None
         except OSError as error:
             raise FileError(f"{name} cannot be reached: {error.strerror}. Check the path.") from error
         if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):

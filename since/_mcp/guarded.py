@@ -13,6 +13,8 @@ from since._mcp.workspace import Workspace
 from since._session import status_of
 from since.guard import FileTools, telemetry
 
+# Claude Code shows no result over 50,000 characters or 25,000 tokens, and a token may be one byte.
+_PAGE_BYTES = 24_000
 _TITLES = {"view": "View a file", "write": "Write a file", "edit": "Edit a file", "multiedit": "Edit files"}
 
 
@@ -32,10 +34,17 @@ class Events(Result):
     events: list[dict[str, str | None]]
 
 
+class _FileTools(FileTools):
+    @staticmethod
+    def _size_of(row: str) -> int:
+        """A client measures the JSON, in which a tab or a quote takes two characters, and some take six."""
+        return len(json.dumps(row, ensure_ascii=False).encode())
+
+
 class Guarded:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._tools = FileTools(workspace.session, workspace.root)
+        self._tools = _FileTools(workspace.session, workspace.root, max_bytes=_PAGE_BYTES)
 
     def tools(self) -> list[Tool]:
         done = output_schema(Done)

@@ -1,26 +1,35 @@
 """The protocol side. The SDK's low-level server lets every reply, a refused call's too, be ours."""
 
 import logging
-from collections.abc import Iterable
-from contextlib import closing
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio
+import anyio.lowlevel
 import anyio.to_thread
 from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from since._block import escape
-from since._errors import SinceError, UsageError
+from since._errors import SinceError, StoreError, UsageError
+from since._files.guard import Known
 from since._mcp import checks
 from since._mcp.tool import Reply, Tool
 from since._mcp.workspace import Workspace, checked_root
+from since._session import guard_records_of
 from since._store import Store
 
+T = TypeVar("T")
+
 _log = logging.getLogger("since.mcp")
+_CANCELLABLE = 64  # How many of the latest calls can be taken back.
+_LONGEST_NOTICE = 8000
 
 # Some clients cut instructions at 2 KB.
 _INSTRUCTIONS = """\
@@ -63,15 +72,31 @@ def build(workspace: Workspace, *, file_tools: bool) -> Server[Any]:
     # Calls take turns, so a stamp counts for the check that was sent behind it.
     one_at_a_time = anyio.CapacityLimiter(1)
 
+    async def in_turn(work: Callable[[], T]) -> T:
+        return await anyio.to_thread.run_sync(work, limiter=one_at_a_time)
+
+    async def cancel(request: str) -> None:
+        calls.cancelled.add(request)
+        with anyio.CancelScope(shield=True), suppress(StoreError):  # The next call tries again.
+            await in_turn(calls.retract_cancelled)
+
+    async def cancelled(_: ServerRequestContext[Any], note: types.CancelledNotificationParams) -> None:
+        """It may cross the reply on the wire, and the client then drops that reply."""
+        await cancel(str(note.request_id))
+
     async def list_tools(_: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_described(tool) for tool in tools])
 
     async def call_tool(
-        _: ServerRequestContext[Any], call: types.CallToolRequestParams
+        context: ServerRequestContext[Any], call: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        reply = await anyio.to_thread.run_sync(
-            calls.answer, call.name, call.arguments or {}, limiter=one_at_a_time
-        )
+        request = str(context.request_id)
+        try:
+            reply = await in_turn(partial(calls.answer, request, call.name, call.arguments or {}))
+            await anyio.lowlevel.checkpoint_if_cancelled()
+        except anyio.get_cancelled_exc_class():
+            await cancel(request)
+            raise
         result = types.CallToolResult(
             content=[types.TextContent(type="text", text=reply.text)], is_error=reply.failed
         )
@@ -79,13 +104,15 @@ def build(workspace: Workspace, *, file_tools: bool) -> Server[Any]:
             result.structured_content = reply.data
         return result
 
-    return Server(
+    server: Server[Any] = Server(
         "since",
         version=version("since-sdk"),
         instructions=_INSTRUCTIONS + (_FILE_TOOL_INSTRUCTIONS if file_tools else ""),
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
+    server.add_notification_handler("notifications/cancelled", types.CancelledNotificationParams, cancelled)
+    return server
 
 
 def _described(tool: Tool) -> types.Tool:
@@ -110,13 +137,29 @@ async def _over_stdio(server: Server[Any]) -> None:
 
 
 class Calls:
+    """Answers calls, one at a time, and takes back the stamps of those that are cancelled."""
+
     def __init__(self, workspace: Workspace, tools: Iterable[Tool]) -> None:
         self._workspace = workspace
+        self._records = guard_records_of(workspace.session)
         self.tools = {tool.name: tool for tool in tools}
+        self.cancelled: set[str] = set()  # Requests. Any thread may add one.
+        self._latest: deque[tuple[str, Known, Known]] = deque(maxlen=_CANCELLABLE)
 
-    def answer(self, name: str, arguments: dict[str, Any]) -> Reply:
+    def retract_cancelled(self) -> None:
+        if cancelled := set(self.cancelled):
+            for request, before, after in reversed(self._latest):
+                if request in cancelled:
+                    self._records.retract(before, after)
+            self.cancelled.difference_update(cancelled)
+
+    def answer(self, request: str, name: str, arguments: dict[str, Any]) -> Reply:
         """The tool's reply or its error, ending with what is stale. Never raises."""
+        before = None
         try:
+            self.retract_cancelled()
+            with suppress(StoreError):  # A tool that needs the store will report that.
+                before = self._records.known()
             self._workspace.note_call()
             if name not in self.tools:
                 raise UsageError(f"There is no tool {escape(name)}. Use one of: {', '.join(self.tools)}.")
@@ -124,6 +167,11 @@ class Calls:
         except Exception as error:
             reply = Reply(_explained(error), failed=True)
         notice = self._notice() if reply.notice is None else reply.notice
+        if before is not None:
+            with suppress(StoreError):
+                self._latest.append((request, before, self._records.known()))
+        if name == "view" and len(notice) > _LONGEST_NOTICE:  # It must not push the page out of sight.
+            notice = "Some files or sources are stale. check_staleness lists them."
         text, data = reply.text, reply.data
         if notice:
             text = f"{text}\n\n{notice}"

@@ -1,12 +1,15 @@
 """The files: which may be touched, and how they are read, locked and replaced."""
 
+import codecs
 import os
+import re
 import stat
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from since import _block
@@ -14,7 +17,7 @@ from since._errors import FileError, MissingFile, SinceError, UsageError
 from since._files import fingerprints, locks
 from since._files.guard import BASE, CopyKind
 from since._staleness import ABSENT, Fingerprint
-from since._text import Decoded, decode, text_digest
+from since._text import Decoded, decode, encoding_of, text_digest
 from since.guard._calls import Action, Call, Refusal, Steps
 
 LARGEST = 32 * 1024 * 1024
@@ -33,6 +36,7 @@ class Target(NamedTuple):
     real: str
     name: str  # For the model.
     sensitive: bool
+    encoding: str | None  # Of text that is not Unicode, where the user has named it.
 
     @property
     def label(self) -> str:
@@ -44,7 +48,7 @@ class Target(NamedTuple):
 
 
 class Scope:
-    def __init__(self, root: fingerprints.AnyPath, sensitive: Iterable[str]) -> None:
+    def __init__(self, root: fingerprints.AnyPath, sensitive: Iterable[str], encoding: str | None) -> None:
         self.root = fingerprints.locate(root)[1]
         if not os.path.isdir(self.root):
             raise UsageError(f"root ({self.root!r}) is not a directory. Create it, or name another.")
@@ -54,6 +58,7 @@ class Scope:
             raise UsageError(f"sensitive must be a list of patterns such as ['*.key'], not {sensitive!r}.")
         self._patterns = [pattern.casefold() for pattern in patterns]
         self._inside = os.path.join(self.root, "")
+        self._encoding = None if encoding is None else _checked_encoding(encoding)
 
     def target(self, path: object) -> Target:
         """A relative path starts at the root."""
@@ -61,11 +66,14 @@ class Scope:
             raise Refusal(Action.PATH_REJECTED, "The path must be a non-empty string that names a file.")
         try:
             given = os.fsdecode(path)
-            absolute, real = fingerprints.locate(os.path.join(self.root, os.path.expanduser(given)))
+            joined = os.path.join(self.root, os.path.expanduser(given))
+            absolute, real = fingerprints.locate(_unescaped(joined))
         except (SinceError, ValueError):
             raise Refusal(Action.PATH_REJECTED, "That cannot be a path. Check its characters.") from None
         name = _block.path_text(absolute, self.root)[:_LONGEST_NAME]
-        target = Target(absolute, real, name, self._is_sensitive(absolute) or self._is_sensitive(real))
+        target = Target(
+            absolute, real, name, self._is_sensitive(absolute) or self._is_sensitive(real), self._encoding
+        )
         if real == self.root or given.endswith(("/", os.sep)):
             raise target.refusal(Action.PATH_REJECTED, f"{name} names a directory. Name a file.")
         if fingerprints.leads_to(real) != real:  # Resolving stops at a loop, and leaves later links in.
@@ -83,19 +91,39 @@ class Scope:
         return any(fnmatchcase(relative if "/" in pattern else name, pattern) for pattern in self._patterns)
 
 
-class Snapshot(NamedTuple):
+def _checked_encoding(encoding: str) -> str:
+    with suppress(LookupError, TypeError, ValueError):
+        if "a\n".encode(encoding) == b"a\n" and encoding_of(b"", encoding):
+            return codecs.lookup(encoding).name
+    raise UsageError(
+        f"encoding must name an extension of ASCII, such as 'windows-1251', not {encoding!r}. "
+        "Files in Unicode are recognised without it."
+    )
+
+
+def _unescaped(path: str) -> str:
+    """We show a name's invisible characters as escapes, and a model may pass it back as it saw it."""
+    meant = re.sub(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4})", lambda code: chr(int(code[1][1:], 16)), path)
+    return meant if meant != path and not os.path.lexists(path) and os.path.lexists(meant) else path
+
+
+@dataclass(frozen=True)
+class Snapshot:
     """A file at one moment. `data` is None where there was none."""
 
     target: Target
     data: bytes | None
     disk: Fingerprint
 
+    @cached_property
     def decoded(self) -> Decoded:
-        found = decode(self.data or b"")
-        if found is None:
-            text = f"{self.target.name} is a binary file. These tools handle only text."
-            raise self.target.refusal(Action.PATH_REJECTED, text)
+        if (found := decode(self.data or b"", self.target.encoding)) is None:
+            raise self.binary()
         return found
+
+    def binary(self) -> Refusal:
+        text = f"{self.target.name} is a binary file. These tools handle only text."
+        return self.target.refusal(Action.PATH_REJECTED, text)
 
 
 def snapshot(target: Target) -> Snapshot:
@@ -248,11 +276,12 @@ def _remove_folder(path: str) -> None:
 def _undo(done: Sequence[Replacement]) -> list[str]:
     """Put files back, and name those that keep the change. One saved by someone else since is left alone."""
     stuck = []
-    for (target, old, disk), data in done:
+    for before, data in done:
+        target, old = before.target, before.data
         if old is not None and still_holds(target, fingerprints.content_version(data)):
             with suppress(OSError), ExitStack() as cleanup:
                 os.replace(_staged(target, old, cleanup), target.real)
-        if not still_holds(target, disk.version):
+        if not still_holds(target, before.disk.version):
             stuck.append(target.name)
     return stuck
 

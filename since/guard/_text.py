@@ -1,16 +1,20 @@
 """A file's new content, with its encoding and line ends as they were. A model sends plain newlines."""
 
 import codecs
+import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import accumulate
 
+from since._files import lookalikes
+from since.guard import _disk
 from since.guard._calls import Action
 from since.guard._disk import Snapshot
 from since.guard._merging import hunks
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
+END_NAMES = {"\n": "LF", "\r\n": "CRLF", "\r": "CR"}
 
 
 def plain(text: str) -> str:
@@ -76,35 +80,76 @@ def _joined(pieces: Sequence[str]) -> str:
     return "".join(kept)
 
 
-def mismatch(name: str, old: str, found: int, stale: bool) -> str:
+def converted(text: str, old: str, new: str) -> str | None:
+    """An edit of one kind of line end into another converts them all. None for any other edit."""
+    if (old, new) == ("\r", ""):
+        old, new = "\r\n", "\n"
+    if old == new or not {old, new} <= END_NAMES.keys():
+        return None
+    return _LINE_END.sub(lambda end: new if end[0] == old else end[0], text)
+
+
+def about_line_ends(ends: Collection[str]) -> str:
+    """What a model must know of a file with these line ends; nothing where they are plain."""
+    odd = [end for end in ("\r\n", "\r") if end in ends]
+    if not odd:
+        return ""
+    kinds = " and ".join(name for end, name in END_NAMES.items() if end in ends)
+    return f'Lines end in {kinds}, which is kept. To convert them, edit {json.dumps(odd[0])} to "\\n".'
+
+
+def unchanged(before: Snapshot, only_line_ends: bool) -> str:
+    """What to say of a change that comes to nothing. Where other line ends were sent, it is refused."""
+    name = before.target.name
+    if not only_line_ends:
+        return f"{name} is unchanged: it already holds that text."
+    advice = about_line_ends(set(_LINE_END.findall(before.decoded.text)))
+    advice = advice or r'Lines end in LF, which is kept. To convert them, edit "\n" to "\r\n".'
+    text = f"Nothing was written: your text differs from {name} only in its line ends. {advice}"
+    raise before.target.refusal(Action.NO_MATCH, text)
+
+
+def mismatch(name: str, text: str, old: str, found: int, stale: bool) -> str:
     problem = f"The old text occurs {found} times in {name}" if found else f"The old text is not in {name}"
-    remedy = "Include more of the lines around it." if found else "Copy it exactly, without line numbers."
     if not old:
         problem, remedy = "The old text is empty", "Give the text to replace."
     elif stale:
         problem, remedy = f"{problem}, which changed after you last read it", "View it again."
+    elif found:
+        remedy = "Include more of the lines around it."
+    elif difference := lookalikes.in_text(plain(text), plain(old)):
+        remedy = f"{difference} Send exactly what the file has, or match the text beside it."
+    else:
+        remedy = "Copy it exactly, without line numbers."
     return f"{problem}. Nothing was written. {remedy}"
 
 
 def rewritten(before: Snapshot, text: str) -> bytes:
-    return encoded(before, with_ends_of(before.decoded().text, text))
+    return encoded(before, with_ends_of(before.decoded.text, text))
 
 
 def encoded(before: Snapshot, text: str) -> bytes:
-    old, encoding, mark = before.decoded()
+    old, encoding, mark = before.decoded
     data = (before.data or b"")[len(mark) :]
     try:
-        if "\0" not in text:
-            exact = old.encode(encoding, "replace") == data
-            return mark + (text.encode(encoding) if exact else _spliced(data, encoding, old, text))
-        character = "\0"  # It would make the file binary, and so beyond these tools.
+        if "\0" in text:  # It would make the file binary, and so beyond these tools.
+            raise UnicodeEncodeError(encoding, "\0", 0, 1, "")
+        exact = old.encode(encoding, "replace") == data
+        data = mark + (text.encode(encoding) if exact else _spliced(data, encoding, old, text))
     except UnicodeEncodeError as error:
-        character = error.object[error.start]
-    raise before.target.refusal(
-        Action.PHASE_ERROR,
-        f"{before.target.name} is {encoding} text, which cannot hold U+{ord(character):04X}. "
-        "Nothing was written. Leave that character out, or write it as an escape.",
-    )
+        code = ord(error.object[error.start])
+        raise before.target.refusal(
+            Action.PHASE_ERROR,
+            f"{before.target.name} is {encoding} text, which cannot hold U+{code:04X}. "
+            "Nothing was written. Leave that character out, or write it as an escape.",
+        ) from None
+    if len(data) > _disk.LARGEST:
+        raise before.target.refusal(
+            Action.PATH_REJECTED,
+            f"{before.target.name} would be over {_disk.LARGEST >> 20} MiB, too large for these tools. "
+            "Nothing was written. Split it, or use another tool.",
+        )
+    return data
 
 
 def _spliced(data: bytes, encoding: str, old: str, new: str) -> bytes:

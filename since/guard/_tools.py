@@ -13,13 +13,13 @@ from typing import Any
 from since import _block
 from since._errors import StoreError, UsageError
 from since._files.fingerprints import AnyPath
-from since._files.guard import BACKUP
+from since._files.guard import BACKUP, Known
 from since._session import Session, guard_records_of
 from since._time import count, to_datetime
 from since.guard import _calls, _writing, telemetry
 from since.guard._calls import Action, Call, Refusal, Steps, ToolResult, paragraphs
-from since.guard._disk import SENSITIVE, Scope
-from since.guard._viewing import Batch, Viewer
+from since.guard._disk import SENSITIVE, Scope, Target
+from since.guard._viewing import Batch, Bounds, Viewer
 from since.guard._watching import FileWatcher, Watch
 from since.guard._writing import Approver, Edit, Resolver, Writer, Writing
 
@@ -55,6 +55,8 @@ class FileTools:
         max_lines: The most lines in one view.
         max_bytes: The most bytes of numbered lines in one view.
         ring_capacity: How many events the store keeps.
+        encoding: That of new files and of all that are not Unicode, such as `"windows-1251"`.
+            Without it, new files are UTF-8, and the encoding of the others is a guess.
     """
 
     def __init__(
@@ -70,6 +72,7 @@ class FileTools:
         max_lines: int = 2000,
         max_bytes: int = 50_000,
         ring_capacity: int = telemetry.RING_CAPACITY,
+        encoding: str | None = None,
     ) -> None:
         if not isinstance(session, Session):
             raise UsageError(f"FileTools needs a Session, not {session!r}. Get one from store.session(id).")
@@ -83,18 +86,22 @@ class FileTools:
             raise UsageError("A resolver is only asked about merge conflicts. Pass merge=True with it.")
         if count(max_lines, "max_lines") < 1 or count(max_bytes, "max_bytes") < 100:
             raise UsageError("A view needs room: max_lines must be at least 1, and max_bytes at least 100.")
-        self._session, self._records, self._scope = session, guard_records_of(session), Scope(root, sensitive)
+        self._session, self._records = session, guard_records_of(session)
+        self._scope = Scope(root, sensitive, encoding)
         self._new_call = partial(Call, self._records, self._scope.root, count(ring_capacity, "ring_capacity"))
-        self._viewer = Viewer(self._new_call, merge, max_lines, max_bytes)
+        self._viewer = Viewer(self._new_call, merge, Bounds(max_lines, max_bytes, self._size_of))
         self._writer = Writer(approve, resolver, merge, backups)
 
     def view(self, path: AnyPath, offset: int = 0, limit: int | None = None) -> ToolResult:
         """Show up to `limit` numbered lines, after skipping `offset`. Pages of one version add up."""
         return self.call("view", {"path": path, "offset": offset, "limit": limit})
 
-    def write(self, path: AnyPath, text: str) -> ToolResult:
-        """Create a file, or replace one whose current version the model knows in full."""
-        return self.call("write", {"path": path, "text": text})
+    def write(self, path: AnyPath, text: str, *, literal: bool = False) -> ToolResult:
+        """Create a file, or replace one whose current version the model knows in full.
+
+        `literal` allows text that looks like a view's output, and a name that looks like another file's.
+        """
+        return self.call("write", {"path": path, "text": text, "literal": literal})
 
     def edit(self, path: AnyPath, old: str, new: str) -> ToolResult:
         """Replace the one occurrence of `old` in a file that the model has viewed."""
@@ -110,12 +117,29 @@ class FileTools:
 
     def call(self, name: str, arguments: str | Mapping[str, Any]) -> ToolResult:
         """Run a model's tool call. `arguments` is its JSON text or a mapping."""
-        return _calls.run(self._call(name, arguments))
+        return _calls.run(self._call(name, arguments, []))
 
     async def acall(self, name: str, arguments: str | Mapping[str, Any]) -> ToolResult:
         """`call` without blocking the event loop. An async `approve` or `resolver` needs it."""
-        undo = partial(self._retract_view, arguments) if name == "view" else None
-        return await _calls.arun(self._call(name, arguments), undo)
+        paths: list[str] = []
+        moments: list[Known] = []
+
+        def steps() -> Steps[ToolResult]:
+            with suppress(StoreError):
+                moments.append(self._records.known())
+            result = yield from self._call(name, arguments, paths)
+            with suppress(StoreError):
+                moments.append(self._records.known())
+            return result
+
+        def retract() -> None:
+            """The model never gets this result, so it must not lift a block or use up a notice."""
+            self._viewer.drop_held_back(paths)
+            if len(moments) == 2:
+                with suppress(StoreError):
+                    self._records.retract(moments[0], moments[1], paths)
+
+        return await _calls.arun(steps(), retract)
 
     def batch(self) -> Batch:
         """Put around the calls of one reply. Its views count only at the end, when the model gets them."""
@@ -185,33 +209,35 @@ class FileTools:
         """`idle`, `last: ACTION` or `warn: ACTION`."""
         return telemetry.status(self.events())
 
-    def _call(self, name: str, arguments: object) -> Steps[ToolResult]:
-        """Run a tool between two looks at the files. A refusal becomes its result."""
+    @staticmethod
+    def _size_of(row: str) -> int:
+        """What a numbered line counts towards `max_bytes`."""
+        return len(row.encode()) + 1
+
+    def _call(self, name: str, arguments: object, paths: list[str]) -> Steps[ToolResult]:
+        """Run a tool between two looks at the files, and add the real paths that it names to `paths`."""
         call = self._new_call(_tool_name(name))
         call.emit(None)
         watcher = FileWatcher(call)
         try:
             with call.refusing():
-                result = yield from self._dispatch(call, _checked(name, arguments))
+                result = yield from self._dispatch(call, _checked(name, arguments), paths)
         except Refusal as refusal:
             result = refusal.as_result()
         text = paragraphs(result.text, watcher.notice())
         call.save()
         return ToolResult(result.ok, result.action, text)
 
-    def _retract_view(self, arguments: object) -> None:
-        """The model never got this view, so it must not lift a block."""
-        with suppress(Refusal, StoreError):
-            target = self._scope.target(_checked("view", arguments)["path"])
-            self._viewer.drop_held_back(target)
-            self._records.reader.invalidate(target.real)
+    def _dispatch(self, call: Call, given: dict[str, Any], paths: list[str]) -> Steps[ToolResult]:
+        def locate(path: object) -> Target:
+            paths.append((target := self._scope.target(path)).real)
+            return target
 
-    def _dispatch(self, call: Call, given: dict[str, Any]) -> Steps[ToolResult]:
-        locate = self._scope.target
         if call.tool == "view":
             return self._viewer.view(call, locate(given["path"]), given.get("offset", 0), given.get("limit"))
         if call.tool == "write":
-            return (yield from self._writer.write(call, locate(given["path"]), given["text"]))
+            literal = given.get("literal", False)
+            return (yield from self._writer.write(call, locate(given["path"]), given["text"], literal))
         edits = [Edit(locate(each["path"]), each["old"], each["new"]) for each in given.get("edits", [given])]
         return (yield from self._writer.edit(call, edits))
 
@@ -237,6 +263,8 @@ def _object(properties: Schema, *optional: str) -> Schema:
 _PATH = {"type": "string", "description": "The file's path, relative to the working folder."}
 _OFFSET = {"type": "integer", "minimum": 0, "description": "How many lines to skip. Default 0."}
 _LIMIT = {"type": "integer", "minimum": 1, "description": "The most lines to show. Default: all that fit."}
+_TEXT = {"type": "string", "description": "The whole new content, without line numbers."}
+_LITERAL = {"type": "boolean", "description": "Set it only when a refusal tells you to."}
 _EDIT = _object(
     {
         "path": _PATH,
@@ -253,7 +281,7 @@ _TOOLS: dict[str, tuple[str, Schema]] = {
     "write": (
         "Create a text file, or replace all of one. To replace a file you must have viewed all of its "
         "current version. Prefer edit for a small change.",
-        _object({"path": _PATH, "text": {"type": "string", "description": "The whole new content."}}),
+        _object({"path": _PATH, "text": _TEXT, "literal": _LITERAL}, "literal"),
     ),
     "edit": ("Replace one piece of text in a file that you have viewed.", _EDIT),
     "multiedit": (
@@ -299,6 +327,10 @@ def _value(value: object, schema: Schema, name: str) -> Any:
             value = json.loads(value)
         except (ValueError, RecursionError):
             raise _invalid(f"{name} must be a complete JSON {kind}") from None
+    if kind == "boolean":
+        if not isinstance(value, bool):
+            raise _invalid(f"{name} must be true or false")
+        return value
     if kind == "integer":
         if isinstance(value, float) and value.is_integer():
             value = int(value)

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from since._block import escape
-from since._files import fingerprints
+from since._files import fingerprints, lookalikes
 from since._files.guard import BACKUP, BASE, CopyKind, Known, Written
 from since._staleness import ABSENT, UNREADABLE, DriftKind, Fingerprint, Signature
 from since._text import decode
 from since._threads import off_loop
-from since.guard import _calls, _disk, _merging, _text
+from since.guard import _calls, _disk, _merging, _text, _viewing
 from since.guard._calls import Action, Call, Failed, Refusal, Steps, ToolResult, log
 from since.guard._disk import Replacement, Scope, Snapshot, Target, locked
 from since.guard._watching import FileWatcher, Run
@@ -100,8 +100,8 @@ class Writer:
     merge: bool
     backups: bool
 
-    def write(self, call: Call, target: Target, text: str) -> Steps[ToolResult]:
-        return self._change(call, [target], partial(self._plan_write, call, target, text))
+    def write(self, call: Call, target: Target, text: str, literal: bool) -> Steps[ToolResult]:
+        return self._change(call, [target], partial(self._plan_write, call, target, text, literal))
 
     def edit(self, call: Call, edits: Sequence[Edit]) -> Steps[ToolResult]:
         """Edits of one file apply in order, each to the result of the one before."""
@@ -110,7 +110,9 @@ class Writer:
             place = f"Edit {number} of {len(edits)}: " if len(edits) > 1 else ""
             by_file.setdefault(edit.target.real, []).append((place, edit))
         targets = [edit.target for edit in edits]
-        return self._change(call, targets, lambda known: [_plan_edits(known, e) for e in by_file.values()])
+        return self._change(
+            call, targets, lambda known: [_plan_edits(known, call.root, e) for e in by_file.values()]
+        )
 
     def _change(
         self, call: Call, targets: Sequence[Target], planner: Callable[[Known], list[Change] | Unresolved]
@@ -127,23 +129,34 @@ class Writer:
             yield from _ask(self.approve, call.tool, targets, plan)
         with (yield from locked(targets)):
             binding.require_unmoved()
-            for target, _, disk in (each.before for each in plan):
+            for target, disk in ((each.before.target, each.before.disk) for each in plan):
                 if not _disk.still_holds(target, disk.version):
                     if self.approve is not None:
                         raise _outdated(target)
                     raise _blocked(target, Action.STALE_REFUSED, "changed again during the merge")
             return self._land(call, plan)
 
-    def _plan_write(self, call: Call, target: Target, text: str, known: Known) -> list[Change] | Unresolved:
+    def _plan_write(
+        self, call: Call, target: Target, text: str, literal: bool, known: Known
+    ) -> list[Change] | Unresolved:
         before = _disk.snapshot(target)
-        current = before.decoded()
+        current = before.decoded
         if current.mark:
             text = text.removeprefix("\ufeff")
         base = _merge_base(call, known, before) if self.merge else None
         if base is None:
             _require_current(known, target, before.disk)
+        if not literal:
+            _viewing.require_no_echo(target, text, current.text)
+            if before.data is None and (similar := lookalikes.of_path(target.path, call.root)):
+                advice = "Use that name. If you do mean a second one, use write with literal=true."
+                raise target.refusal(Action.PATH_REJECTED, f"Nothing was written: {similar} {advice}")
+        if base is None:
+            data = _text.rewritten(before, text)
             done = f"{'Created' if before.data is None else 'Wrote'} {target.name}."
-            return [Change(before, _text.rewritten(before, text), done, whole=True)]
+            if data == before.data:
+                done = _text.unchanged(before, text != current.text)
+            return [Change(before, data, done, whole=True)]
         sides = base, text, current.text
         result = _merging.merged(*map(_text.lines_of, sides))
         if result is None:
@@ -162,13 +175,15 @@ class Writer:
             log.error("resolver raised", exc_info=answer.error)
         if not isinstance(answer, str) or not answer.strip():  # An empty reply must not empty the file.
             raise _blocked(target, Action.RESOLVER_FAILED, f"{_CONFLICT}, and that could not be resolved")
+        _viewing.require_no_echo(target, answer, f"{plan.conflict.current}\n{plan.conflict.proposed}")
         done = f"{target.name} had changed in conflict with your version. A resolver merged the two."
         return Change(plan.before, _text.rewritten(plan.before, answer), f"{done} {_UNSEEN}")
 
     def _land(self, call: Call, plan: Sequence[Change]) -> ToolResult:
         """Needs the files' locks."""
         lines, writes = [], []
-        for (target, old, disk), data, text, whole, _ in plan:
+        for before, data, text, whole, _ in plan:
+            target, old, disk = before.target, before.data, before.disk
             lines.append(text)
             after = Fingerprint(fingerprints.content_version(data))
             writes.append(Written(target.path, target.real, disk.version, after, whole))
@@ -194,17 +209,26 @@ class Writer:
         return ToolResult(True, plan[0].action.value, "\n".join(lines))
 
 
-def _plan_edits(known: Known, group: Sequence[tuple[str, Edit]]) -> Change:
+def _plan_edits(known: Known, root: str, group: Sequence[tuple[str, Edit]]) -> Change:
     before = _disk.snapshot(max((edit.target for _, edit in group), key=lambda each: each.sensitive))
-    text, stale = before.decoded().text, False
+    text, stale, only_line_ends = before.decoded.text, False, False
     for place, (target, old, new) in group:
         stale = _require_viewed(known, target, before.disk)
+        if before.data is None:
+            raise target.refusal(Action.NO_MATCH, f"{_viewing.missing(target, root)} Use write to create it.")
+        if (converted := _text.converted(text, old, new)) is not None:
+            text = converted
+            continue
         found = _text.occurrences(text, old) if old or text else 1
         if found != 1:
             action = Action.STALE_SMART_APPLY_FAILED if stale else Action.NO_MATCH
-            raise target.refusal(action, place + _text.mismatch(target.name, old, found, stale))
+            raise target.refusal(action, place + _text.mismatch(target.name, text, old, found, stale))
+        _viewing.require_no_echo(target, new, f"{text}\n{old}", place)
         text = _text.replaced(text, old, new)
+        only_line_ends |= old != new and _text.plain(old) == _text.plain(new)
     done = f"Edited {before.target.name}."
+    if text == before.decoded.text:
+        done = _text.unchanged(before, only_line_ends)
     if stale:
         done += f" It has also changed since you last read it, and those changes were kept. {_UNSEEN}"
     return Change(before, _text.encoded(before, text), done)
@@ -221,7 +245,7 @@ def _merge_base(call: Call, known: Known, before: Snapshot) -> str | None:
     data = call.records.copy(BASE, target.real)
     if data is None or fingerprints.content_version(data) != record.seen:
         return None
-    decoded = decode(data)
+    decoded = decode(data, target.encoding)
     return None if decoded is None else decoded.text
 
 
@@ -238,7 +262,8 @@ def restore(call: Call, target: Target, number: int | None) -> ToolResult:
             )
             raise target.refusal(Action.PHASE_ERROR, text)
         _disk.replace_all([Replacement(before, data)])
-    return call.succeeded(Action.APPLIED, target.label, f"Restored {target.name}.")
+    done = f"{target.name} already holds that version." if before.data == data else f"Restored {target.name}."
+    return call.succeeded(Action.APPLIED, target.label, done)
 
 
 # What the model must know first.
@@ -265,9 +290,7 @@ def _require_viewed(known: Known, target: Target, disk: Fingerprint) -> bool:
         _require_current(known, target, disk)
     if drift is not None and (relinked or drift in (DriftKind.DELETED, DriftKind.CREATED)):
         raise _stale(target, drift)
-    if disk.version == ABSENT:
-        raise target.refusal(Action.NO_MATCH, f"{target.name} does not exist. Use write to create it.")
-    if record is None and known.tracking:
+    if record is None and known.tracking and disk.version != ABSENT:
         raise _unread(target)
     return drift is not None
 
@@ -330,9 +353,11 @@ def _diff(change: Change) -> str:
     target = change.before.target
     if target.sensitive:
         return f"--- {target.name}\n+++ {target.name}\n[A sensitive file: its content is not shown.]\n"
-    after = decode(change.data)
-    old, new = _text.lines_of(change.before.decoded().text), _text.lines_of(after.text if after else "")
-    lines = (line.removesuffix("\n") for line in _merging.unified(old, new, target.name))
+    after = decode(change.data, target.encoding)
+    old, new = _text.lines_of(change.before.decoded.text), _text.lines_of(after.text if after else "")
+    lines = [line.removesuffix("\n") for line in _merging.unified(old, new, target.name)]
+    if not lines and change.before.data not in (None, change.data):
+        lines = [f"--- {target.name}", f"+++ {target.name}", "[Only the line ends change.]"]
     # For a terminal, where tabs and angle brackets are harmless.
     return "".join(re.sub(r"[^\t<>]+", lambda part: escape(part[0]), line) + "\n" for line in lines)
 

@@ -30,7 +30,9 @@ def test_line_ends_mark_and_encoding_are_kept(tools, path, encoding, mark, end):
         return mark + text.replace("\n", end).encode(encoding)
 
     path.write_bytes(saved("café\ntwo\nthree\n"))
-    assert tools.view(path).text == "1\tcafé\n2\ttwo\n3\tthree"
+    rows, *notes = tools.view(path).text.split("\n[")
+    assert rows == "1\tcafé\n2\ttwo\n3\tthree"
+    assert len(notes) == (end != "\n") + (encoding == "cp1252")
     tools.edit(path, "two", "2\nü")
     tools.edit(path, "ü\nthree", "ü\r\n3")
     assert path.read_bytes() == saved("café\n2\nü\n3\n")
@@ -210,3 +212,9 @@ def test_untouched_bytes_survive_an_edit(tools, path, saved):
     tools.view(path)
     assert tools.edit(path, "old", "newer").ok
     assert path.read_bytes() == saved.replace(b"old", b"newer")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-be"])
+def test_a_long_stretch_of_ascii_does_not_decide_the_encoding(tools, path, encoding):
+    path.write_bytes(("word\n" * 200_000 + "café\n").encode(encoding))
+    assert tools.view(path, 200_000).text.startswith("200001\tcafé\n")

@@ -105,3 +105,31 @@ def test_the_lock_folder_is_private_and_never_a_link(tmp_path, monkeypatch):
     made.symlink_to(made.rename(tmp_path / "elsewhere"))
     with pytest.raises(PermissionError, match="not this user's own"):
         locks.folder()
+
+
+def test_a_cancelled_call_uses_up_no_notice_and_leaves_other_calls_alone(tools, path, folder, monkeypatch):
+    reading, go, page_of = threading.Event(), threading.Event(), _viewing.page_of
+
+    def slowly(file, *arguments):
+        if file.target.name == "b":
+            reading.set()
+            go.wait(30)
+        return page_of(file, *arguments)
+
+    async def work():
+        task = asyncio.ensure_future(tools.acall("view", {"path": "b"}))
+        await asyncio.to_thread(reading.wait, 30)
+        tools.view("c")
+        path.write_text(changed(90))
+        task.cancel()
+        go.set()
+        await asyncio.wait([task])
+
+    for name in "bc":
+        (folder / name).write_text(name)
+    tools.view(path)
+    monkeypatch.setattr(_viewing, "page_of", slowly)
+    asyncio.run(work())
+    result = tools.write("c", "new")
+    assert result.ok and "a.txt (content changed" in result.text
+    assert outcome(tools.edit("b", "b", "new")) == (False, "not_observed")

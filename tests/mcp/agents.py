@@ -61,5 +61,6 @@ def connected(portal, server, mode="auto"):
 
 
 def process(command, *arguments, cwd=None, env=None):
-    environment = {"HOME": os.environ["HOME"], "SINCE_DB": os.environ["SINCE_DB"], **(env or {})}
+    passed = ("HOME", "SINCE_DB", "PYTHONPATH")
+    environment = {name: os.environ[name] for name in passed if name in os.environ} | (env or {})
     return StdioServerParameters(command=str(command), args=[*map(str, arguments)], cwd=cwd, env=environment)

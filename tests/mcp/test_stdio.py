@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from mcp import types
 
 from since.cli._mcp import mcp
 from tests.mcp.agents import MODULE, connected, process
@@ -35,6 +36,10 @@ def test_both_handshakes(portal, target, files, folder, mode, script, modern):
         (folder / "a").write_text("new")
         assert agent.check("b").names == agent.stamp("missing").names == agent.duration().names == ["a"]
         assert agent.call("invalidate_source", source_id="read:b").names == ["a", "b"]
+        for request in range(12):  # All so far, whatever ids the client gave them.
+            note = types.CancelledNotification(params=types.CancelledNotificationParams(request_id=request))
+            portal.call(agent.client.session.send_notification, note)
+        assert agent.check("a").data["status"] == "unknown"
 
 
 def test_two_servers_on_one_store_keep_apart_and_a_named_session_lasts(portal, target, files, folder):
