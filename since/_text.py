@@ -25,7 +25,7 @@ def reply_digest(text: str) -> bytes:
 NO_REPLY = reply_digest("")
 
 
-UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # With more candidates, such as cp1251, short Western texts are misread.
 _GUESSED = ("cp1252", "cp932", "gb18030", "cp949")
 _SAMPLE = 1 << 18
@@ -50,12 +50,12 @@ def encoding_of(data: bytes, legacy: str | None = None) -> str | None:
     name = chardet.detect(
         sample,
         max_bytes=2 * _SAMPLE,
-        include_encodings=("ascii", *UNICODE, *others),
+        include_encodings=("ascii", *_UNICODE, *others),
         no_match_encoding=others[0],
         empty_input_encoding="ascii",
         compat_names=False,
     )["encoding"]
-    return name if name is None or name in UNICODE else legacy or name
+    return name if name is None or name in _UNICODE else legacy or name
 
 
 class Decoded(NamedTuple):

@@ -13,13 +13,14 @@ from since._block import FILES_LABEL, escape
 from since._files import lookalikes
 from since._files.guard import BASE, Known, Span, View
 from since._staleness import ABSENT, DriftKind, Fingerprint
-from since._text import UNICODE, encoding_of
+from since._text import encoding_of
 from since._threads import off_loop
 from since.guard import _disk, _text
 from since.guard._calls import Action, Call, NewCall, ToolResult, paragraphs
 from since.guard._disk import Snapshot, Target
 
 _SHOWN_OF_LONG_LINE = 2000
+_CERTAIN = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")  # Not UTF-16 without a mark.
 _CHUNK = 1 << 16
 _CUT = " [the rest of this line is too long to show]"
 # Every line that a view adds to a file's text.
@@ -179,7 +180,7 @@ def page_of(file: Snapshot, offset: int, limit: int | None, bounds: Bounds) -> P
         shown.append("[No newline at the end of the file.]")
     if advice := _text.about_line_ends([ends] if isinstance(ends, str) else ends):
         shown.append(f"[{advice}]")
-    if encoding not in ("ascii", *UNICODE, file.target.encoding):
+    if encoding not in (*_CERTAIN, file.target.encoding):
         shown.append(f"[The encoding is a guess: {encoding}. If the text looks garbled, tell the user.]")
     return Page("\n".join(shown), whole, total, truncated)
 

@@ -32,7 +32,7 @@ def test_line_ends_mark_and_encoding_are_kept(tools, path, encoding, mark, end):
     path.write_bytes(saved("café\ntwo\nthree\n"))
     rows, *notes = tools.view(path).text.split("\n[")
     assert rows == "1\tcafé\n2\ttwo\n3\tthree"
-    assert len(notes) == (end != "\n") + (encoding == "cp1252")
+    assert len(notes) == (end != "\n") + (encoding != "utf-8" and not mark)
     tools.edit(path, "two", "2\nü")
     tools.edit(path, "ü\nthree", "ü\r\n3")
     assert path.read_bytes() == saved("café\n2\nü\n3\n")

@@ -213,3 +213,8 @@ def test_no_change_makes_a_file_that_view_would_refuse(tools, path, folder, monk
     for result in (tools.write("new", LINES + "x"), tools.edit(path, "line 2.", "line two.")):
         assert outcome(result) == (False, "path_rejected") and "too large" in result.text
     assert path.read_text() == LINES and not (folder / "new").exists()
+
+
+def test_a_stray_nul_is_not_taken_for_utf_16_in_silence(tools, path):
+    text = viewed(tools, path, "# Notes\nThe café opens at nine.\0\nAsk José about the “menu”.\n")
+    assert "is a binary file" in text or "The encoding is a guess" in text
