@@ -54,7 +54,8 @@ def measure(path, size):
         cursor.connection.set_progress_handler(lambda: steps.append(1), 10)
         if not many and re.match("SELECT|WITH|UPDATE|DELETE", statement):
             plans.update(
-                row[3] for row in cursor.connection.execute(f"EXPLAIN QUERY PLAN {statement}", parameters)
+                row[3].replace(" TABLE", "")
+                for row in cursor.connection.execute(f"EXPLAIN QUERY PLAN {statement}", parameters)
             )
 
     exercise(engine, clock)
