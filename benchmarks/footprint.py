@@ -1,12 +1,13 @@
 """Start-up time, and memory over many sessions. Run: python -m benchmarks.footprint"""
 
+import os
 import resource
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import compare, machine, report, timed
+from benchmarks.harness import Arm, compare, machine, report, timed
 from benchmarks.seeding import REPLY, words
 from since import Store, since_time
 
@@ -18,22 +19,16 @@ since_time(store=Store(sys.argv[1]), timezone="Asia/Kolkata")(lambda prompt: "ok
 
 
 def start_up(folder: Path) -> None:
-    programs = {"ours": ONE_TURN, "imports": "import sqlalchemy, pendulum"}
-    times = compare(
-        {
-            name: timed(
-                lambda p=program: subprocess.run([sys.executable, "-c", p, folder / "s.db"], check=True)
-            )
-            for name, program in programs.items()
-        },
-        15,
-    )
+    """The first round, which is not counted, creates the store and the bytecode that an install has."""
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+
+    def process(program: str) -> Arm:
+        command = [sys.executable, "-c", program, folder / "s.db"]
+        return timed(lambda: subprocess.run(command, check=True, env=environment))
+
+    times = compare({"ours": process(ONE_TURN), "bare": process("import sqlite3, json")}, 25)
     report(
-        "new process, one turn",
-        times["ours"],
-        "importing SQLAlchemy and pendulum",
-        times["imports"],
-        "at most 1.4x",
+        "new process, one turn", times["ours"], "importing sqlite3 and json", times["bare"], "at most 4.5x"
     )
 
 
