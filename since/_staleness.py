@@ -75,6 +75,7 @@ class FileRecord(NamedTuple):
     cause: str | None = None
     invalidated: bool = False
     pages: tuple[Span, ...] = ()  # The lines seen so far of a version that is not yet known in full.
+    history: str = ""  # The events that led here, where a request can come to lack some of them.
 
     @property
     def key(self) -> tuple[str, str]:

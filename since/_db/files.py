@@ -1,5 +1,6 @@
 """The rows of the file ledger."""
 
+import json
 from collections.abc import Collection
 from typing import Any
 
@@ -11,7 +12,7 @@ Key = tuple[str, str]
 
 _OWNED = "FROM since_files WHERE session = :session"
 _LOAD = f"""SELECT reader, real_path, spellings, serial, read_at, seen, complete, disk, signature, told,
-    cause, invalidated {_OWNED} ORDER BY serial"""
+    cause, invalidated, pages, history {_OWNED} ORDER BY serial"""
 
 
 def load(tx: Transaction, session_key: int) -> dict[Key, FileRecord]:
@@ -56,11 +57,14 @@ def _row(session_key: int, record: FileRecord) -> dict[str, Any]:
         "told": record.told,
         "cause": encoded(record.cause),
         "invalidated": record.invalidated,
+        "pages": json.dumps(record.pages) if record.pages else None,
+        "history": record.history or None,
     }
 
 
 def _record(row: Row) -> FileRecord:
-    reader, real_path, paths, serial, read_at, seen, complete, disk, stat, told, cause, invalidated = row
+    reader, real_path, paths, serial, read_at, seen, complete, disk, stat, told, cause, invalidated = row[:-2]
+    pages, history = row[-2:]
     signature = None
     if stat:
         size, mtime, ctime, inode = map(int, stat.split())
@@ -77,4 +81,6 @@ def _record(row: Row) -> FileRecord:
         told,
         decoded(cause),
         bool(invalidated),
+        tuple((start, end) for start, end in json.loads(pages)) if pages else (),
+        history or "",
     )

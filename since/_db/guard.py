@@ -1,11 +1,9 @@
 """The rows of the file tools: copies of files' content, events, and the lines viewed so far."""
 
-import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from since._db.transaction import Transaction, decoded, encoded
-from since._staleness import FileRecord
 from since._text import text_digest
 
 MOST_COPIES = 500
@@ -16,7 +14,6 @@ _OF_KIND = f"{_COPIES} AND purpose = :purpose"
 _OF_FILE = f"{_OF_KIND} AND path_digest = :path_digest"
 _EVENTS = "FROM since_guard_events WHERE session = :session"
 _LAST_EVENT = f"(SELECT coalesce(max(id), 0) {_EVENTS})"
-_PAGES = "FROM since_guard_pages WHERE session = :session"
 
 
 class CopyKind(NamedTuple):
@@ -83,22 +80,3 @@ def append_events(tx: Transaction, session_key: int, rows: Sequence[EventRow], c
     for at, tool, action, path in rows:
         tx.run(append, session=session_key, at=at, tool=encoded(tool), action=action, path=encoded(path))
     tx.run(f"DELETE {_EVENTS} AND id <= {_LAST_EVENT} - :capacity", session=session_key, capacity=capacity)
-
-
-Span = tuple[int, int]
-"""Lines counted from zero, the end exclusive."""
-
-
-def load_pages(tx: Transaction, session_key: int, record: FileRecord) -> list[Span]:
-    query = f"SELECT spans {_PAGES} AND serial = :serial AND version = :seen"
-    text = tx.value(query, session=session_key, serial=record.serial, seen=record.seen)
-    return [(start, end) for start, end in json.loads(text or "[]")]
-
-
-def save_pages(tx: Transaction, session_key: int, record: FileRecord, spans: Sequence[Span]) -> None:
-    """Also removes the rows whose records are gone."""
-    live = "SELECT serial FROM since_files WHERE session = :session"
-    sweep = f"DELETE {_PAGES} AND (serial NOT IN ({live}) OR serial = :serial)"
-    tx.run(sweep, session=session_key, serial=record.serial)
-    row = {"session": session_key, "serial": record.serial, "version": record.seen}
-    tx.insert("since_guard_pages", [{**row, "spans": json.dumps(spans)}])

@@ -16,7 +16,16 @@ class Migration(NamedTuple):
 
 
 # Only ever append. `since_meta` has a row for the format that a store began with, and for each that ran.
-MIGRATIONS = (Migration(2, "Remember what each request and notebook has seen"),)
+MIGRATIONS = (
+    Migration(
+        2,
+        "Remember what each request and notebook has seen",
+        (
+            """UPDATE since_files SET pages = (SELECT spans FROM since_guard_pages AS p
+            WHERE p.session = since_files.session AND p.serial = since_files.serial AND p.version = seen)""",
+        ),
+    ),
+)
 FORMAT = MIGRATIONS[-1].format
 
 _LOCK = int.from_bytes(b"since")

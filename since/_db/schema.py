@@ -85,6 +85,7 @@ sessions = Table(
     _number("last_turn"),
     _number("files_version"),
     added(2, Column("recent_writes", LargeBinary)),
+    added(2, Column("latest_turn", String)),
     sqlite_with_rowid=False,
 )
 
@@ -157,6 +158,8 @@ files = Table(
     Column("told", String),
     Column("cause", AnyText),
     Column("invalidated", Boolean, nullable=False),
+    added(2, Column("pages", String)),
+    added(2, Column("history", String)),
     sqlite_with_rowid=False,
 )
 
@@ -188,8 +191,7 @@ events = Table(
     sqlite_with_rowid=False,
 )
 
-# The lines viewed so far of a file that is not yet known in full. A row belongs to the ledger's
-# record with its serial, so whatever forgets or replaces that record ends the row's meaning too.
+# Where format 1 kept `files.pages`. Nothing new is put here, but its exports hold such rows.
 pages = Table(
     "since_guard_pages",
     metadata,

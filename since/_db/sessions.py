@@ -33,6 +33,7 @@ class SessionState:
     last_turn: int = 0
     files_version: int = 0
     recent_writes: bytes | None = None  # A random mark of each, newest first.
+    latest_turn: str | None = None  # As `knowledge.LatestTurn` writes it.
     totals: Totals = Totals()  # noqa: RUF009 - a tuple, so sharing it is safe
     regrouped: bool = False  # Read under another `sitting_gap` than the stored sittings have.
 
@@ -143,7 +144,8 @@ def names(tx: Transaction, prefix: str, limit: int | None) -> list[str]:
 
 def summaries(tx: Transaction, which: Selection, limit: int | None = None) -> list[Summary]:
     """Most recently used first."""
-    files = "(SELECT count(DISTINCT real_path) FROM since_files WHERE session = since_sessions.key)"
+    files = """(SELECT count(DISTINCT real_path) FROM since_files
+        WHERE session = since_sessions.key AND seen <> '')"""
     rows = _select(tx, f"name, zone, {_USED_AT}, message_count, sitting_count, {files}", which, limit)
     return [Summary(decoded(name), *rest) for name, *rest in rows]
 

@@ -19,7 +19,7 @@ from since._time import Span
 
 # What belongs to one database, or is worked out again from the rows.
 _LOCAL = {
-    *("session", "name_digest", "key", "sitting_start", "recent_writes"),
+    *("session", "name_digest", "key", "sitting_start", "recent_writes", "latest_turn"),
     *("first_at", "last_at", "active", "sitting_count", "message_count"),
 }
 

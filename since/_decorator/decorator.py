@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import os
 from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
@@ -11,6 +12,7 @@ from since._backend import SessionId
 from since._decorator.calls import Call, Callee, places
 from since._decorator.plan import Plan
 from since._errors import UsageError
+from since._files.tool_calls import PathsOf
 from since._session import Session
 from since._store import Store
 from since._threads import running_loop
@@ -67,6 +69,9 @@ def since_time(
     history: int | None = None,
     recall: bool = False,
     tool_ttl: Mapping[str, Duration | None] | None = None,
+    reads: Mapping[str, PathsOf] | None = None,
+    writes: Mapping[str, PathsOf] | None = None,
+    root: str | os.PathLike[str] | None = None,
 ) -> Callable[[F], Decorated[F]]: ...
 def since_time(
     function: Any = None,
@@ -84,6 +89,9 @@ def since_time(
     history: int | None = None,
     recall: bool = False,
     tool_ttl: Mapping[str, Duration | None] | None = None,
+    reads: Mapping[str, PathsOf] | None = None,
+    writes: Mapping[str, PathsOf] | None = None,
+    root: str | os.PathLike[str] | None = None,
     **unknown: object,
 ) -> Any:
     """Add the time, the gaps, the sittings and the stale files to each turn of a chat function.
@@ -107,6 +115,11 @@ def since_time(
         history: Put at most so many stored messages before the caller's own. Needs `session_id`.
         recall: Quote in the block the messages of a time that the person names. Needs `session_id`.
         tool_ttl: How long each tool's results stay fresh, by its name; `"*"` is any other tool.
+        reads: The tools that show the model a file, by name. Each value is the argument that holds
+            a path or a list of paths, or a function of the arguments that gives them.
+        writes: The same for tools that change a file.
+        root: The folder that their paths start from, by default the working directory. Nothing outside
+            it is looked at. Any of these three also turns on the well-known file tools.
 
     Raises:
         UsageError: An option is wrong, or the function takes no conversation.
@@ -123,6 +136,9 @@ def since_time(
         "history": history,
         "recall": recall,
         "tool_ttl": tool_ttl,
+        "reads": reads,
+        "writes": writes,
+        "root": root,
     }
     plan = Plan("since_time", {**given, **unknown}, "arg")
     plan.require_session_id()

@@ -8,10 +8,12 @@ from typing import NamedTuple
 from since._backend import Handle
 from since._db import guard, sessions
 from since._db.files import Key
-from since._db.guard import CopyKind, EventRow, Span
+from since._db.guard import CopyKind, EventRow
 from since._files import ledger
+from since._files.knowledge import INVALIDATED, TOLD, Event, noted
+from since._files.observations import Observation
 from since._files.reader import MODEL, Reader
-from since._staleness import ABSENT, DriftKind, FileRecord, Fingerprint, verdict
+from since._staleness import ABSENT, DriftKind, FileRecord, Fingerprint, Span, verdict
 
 __all__ = ["BACKUP", "BASE", "CopyKind", "EventRow", "GuardRecords", "Known", "Span", "View", "Written"]
 
@@ -97,17 +99,15 @@ class GuardRecords:
             before = known.get(key)
             if before is not None and before.serial != view.serial and before.seen != disk.version:
                 return False  # The model's own write, or a later view, has overtaken this one.
-            spans, whole = _joined(view.spans), [(0, view.line_count)] if view.line_count else []
-            if spans != whole and before and before.seen == disk.version and not before.invalidated:
-                spans = _joined([*spans, *guard.load_pages(tx, state.key, before)])
-            observation = ledger.Observation(view.path, view.real, disk.version, disk, spans == whole)
+            # Only an empty file is known in full without a page of it.
+            seen = Observation(view.path, view.real, disk.version, disk, not view.line_count, by_tool=True)
+            observation = seen._replace(pages=tuple(view.spans), line_count=view.line_count)
             put, drop = ledger.changes(known, state, MODEL, [observation], backend.now())
             if before is not None and before.told == before.disk.version != disk.version:
                 # A change that came after the view has been told already.
-                put[key] = put[key]._replace(disk=before.disk, told=before.told, cause=before.cause)
+                told = Event(TOLD, before.told, tie=ledger.tie_now(state, MODEL, by_tool=True))
+                put[key] = noted(put[key]._replace(disk=before.disk, cause=before.cause), told)
             ledger.change(backend, tx, state, put.values(), drop)
-            if not put[key].complete:
-                guard.save_pages(tx, state.key, put[key], spans)
             return put[key].complete
 
     def note_writes(self, writes: Sequence[Written]) -> set[str]:
@@ -116,23 +116,14 @@ class GuardRecords:
         with self._handle.write() as (tx, state):
             if state.max_files == 0:
                 return set()
-            known = Known(ledger.load(backend, tx, state), True)
-            observations, behind = [], []
+            observations = []
             for path, real, before, after, whole in writes:
-                record, drift, _ = known.standing(path, real, Fingerprint(before))
-                complete = whole or ABSENT in (before, after.version)
-                if record is not None and not complete:
-                    complete = drift is None and record.complete
-                    if drift is not None and record.real_path == real:
-                        behind.append(record)
-                observations.append(ledger.Observation(path, real, after.version, after, complete))
-            put, drop = ledger.changes(known.records, state, MODEL, observations, backend.now())
-            for old in behind:
-                # Someone else's change is still unread, so the file stays stale. Ours is no news.
-                new = put[old.key]
-                put[old.key] = old._replace(
-                    paths=new.paths, serial=new.serial, disk=new.disk, told=new.seen, complete=False
-                )
+                seen = Observation(path, real, after.version, after, by_tool=True)
+                edit = seen._replace(complete=False, before=before, told=True)
+                observations.append(seen if whole or ABSENT in (before, after.version) else edit)
+            put, drop = ledger.changes(
+                ledger.load(backend, tx, state), state, MODEL, observations, backend.now()
+            )
             ledger.change(backend, tx, state, put.values(), drop)
             return {each.real for each in writes if put[MODEL, each.real].complete}
 
@@ -155,13 +146,13 @@ class GuardRecords:
                     continue
                 if old is not None and old.serial == new.serial:
                     if old.told != new.told:
-                        put.append(now._replace(told=None))
+                        put.append(noted(now, Event(TOLD)))
                 elif real_paths is not None and new.real_path not in real_paths:
                     continue
                 elif old is None:
                     drop.append(new.key)
                 else:
-                    put.append(old._replace(invalidated=old.invalidated or now.invalidated))
+                    put.append(noted(old, Event(INVALIDATED)) if now.invalidated > old.invalidated else old)
             ledger.change(backend, tx, state, put, drop)
 
     @contextmanager
@@ -204,13 +195,3 @@ class GuardRecords:
     def events(self) -> list[EventRow]:
         with self._handle.read() as (tx, state):
             return guard.load_events(tx, state.key)
-
-
-def _joined(spans: Iterable[Span]) -> list[Span]:
-    result: list[Span] = []
-    for start, end in sorted(spans):
-        if result and start <= result[-1][1]:
-            result[-1] = result[-1][0], max(end, result[-1][1])
-        else:
-            result.append((start, end))
-    return result

@@ -1,15 +1,59 @@
-"""What a reader knows of a file, as the sum of what happened: reads, its own edits, notices."""
+"""What a reader knows of a file, as the sum of what happened: reads, its own edits, notices.
 
-from collections.abc import Iterable
-from typing import Literal, NamedTuple
+An event that reached the model through a tool's result or a block is tied to that part of the
+request. A record keeps such events as its history, so that it can be summed again from those
+that a later request still holds.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from since._staleness import UNKNOWN, UNSEEN, FileRecord, Span
 
+READ, EDIT, TOLD, INVALIDATED = "read", "edit", "told", "invalidated"
+
+# What an event is tied to.
+SESSION, RESULTS, TURN = "session", "results", "turn"
+# Until the next request shows that, an event is marked with how far the latest turn had got.
+SENT, CALLING, ANSWERED = "sent", "calling", "answered"
+TOOL = "tool"  # As SENT, but certainly made by a tool: the whole loop may run inside one call.
+WAITING = (SENT, CALLING, ANSWERED, TOOL)
+
+_MOST_EVENTS = 40
+
+
+class Tie(NamedTuple):
+    kind: str = SESSION
+    turn: int = 0  # For results, the turn that first brought them.
+    results: tuple[str, ...] = ()  # Digests of rounds of results, all of which are needed.
+
+
+class LatestTurn(NamedTuple):
+    """The turn that a session's stamps follow, as its row keeps it."""
+
+    turn: int
+    phase: str
+    since_ns: int  # By the real clock, which file times follow. Its tools ran later.
+    digest: str
+    alone: bool  # Its request had no history.
+    calls: str = ""  # A digest of the tool calls in its reply, where they were seen.
+    versions: dict[str, str] | None = None  # Of the files that they name, when the reply came.
+    effects: list[Any] | None = None  # Of each call, for a request that will not repeat the calls.
+
+    @classmethod
+    def parsed(cls, text: str | None) -> "LatestTurn | None":
+        return cls(*json.loads(text)) if text else None
+
+    def text(self) -> str:
+        return json.dumps(self)
+
 
 class Event(NamedTuple):
-    """One thing that a reader learned of a file. The fields after `kind` are as in `Observation`."""
+    """One thing that a reader learned of a file. The middle fields are as in `Observation`."""
 
-    kind: Literal["read", "edit", "told", "invalidated"]
+    kind: str
     version: str = ""
     serial: int = 0
     at: int = 0
@@ -18,16 +62,54 @@ class Event(NamedTuple):
     told: bool = False
     pages: tuple[Span, ...] = ()
     line_count: int = 0
+    tie: Tie = Tie()
+    held: bool = True  # The latest request holds what it is tied to.
 
 
-def learned(record: FileRecord, event: Event) -> FileRecord:
-    """The record after an event."""
-    if event.kind == "told":
-        return record._replace(told=event.version)
-    if event.kind == "invalidated":
+class Ties:
+    """What the histories of some records are tied to, arranged so that a request is quick to check."""
+
+    def __init__(self, records: Iterable[FileRecord]) -> None:
+        self.files: dict[Tie, list[tuple[str, str]]] = {}
+        self.held: set[Tie] = set()
+        for record in records:
+            for event in history_of(record):
+                if event.tie.kind != SESSION:
+                    self.files.setdefault(event.tie, []).append(record.key)
+                    if event.held:
+                        self.held.add(event.tie)
+        self.waiting = [tie for tie in self.files if tie.kind in WAITING]
+        self.by_turn = {tie.turn: tie for tie in self.files if tie.kind == TURN}
+        self.by_results: dict[str, list[Tie]] = {}
+        for tie in self.files:
+            for digest in tie.results:
+                self.by_results.setdefault(digest, []).append(tie)
+
+
+def noted(record: FileRecord, event: Event) -> FileRecord:
+    """The record after a new event, which joins its history if that may be needed."""
+    after = _learned(record, event)
+    if event.tie.kind == SESSION and not record.history:
+        return after
+    return with_history(after, [*(history_of(record) or _as_events(record)), event])
+
+
+def summed(record: FileRecord, events: Sequence[Event]) -> FileRecord:
+    """The record as those of these events that are held make it. With no read among them it is `UNSEEN`."""
+    total = record._replace(seen=UNSEEN, complete=False, pages=(), told=None, invalidated=False)
+    for event in events:
+        if event.held:
+            total = _learned(total, event)
+    return with_history(total._replace(cause=record.cause if total.seen == record.seen else None), events)
+
+
+def _learned(record: FileRecord, event: Event) -> FileRecord:
+    if event.kind == TOLD:
+        return record._replace(told=event.version or None)
+    if event.kind == INVALIDATED:
         return record._replace(invalidated=True, told=None)
     complete, pages = event.complete, event.pages
-    if event.kind == "read":
+    if event.kind == READ:
         if record.seen == event.version and not record.invalidated:
             # A glance at a version that is known in full takes nothing away, and pages add up.
             complete, pages = complete or record.complete, (*pages, *record.pages)
@@ -59,3 +141,68 @@ def _joined(spans: Iterable[Span]) -> tuple[Span, ...]:
         else:
             result.append((start, end))
     return tuple(result)
+
+
+def _as_events(record: FileRecord) -> list[Event]:
+    """What a record without a history knows, which belongs to the whole session."""
+    if record.seen == UNSEEN:
+        return []
+    events = [Event(READ, record.seen, record.serial, record.read_at, record.complete, pages=record.pages)]
+    events += [Event(INVALIDATED)] if record.invalidated else []
+    return events + ([Event(TOLD, record.told)] if record.told else [])
+
+
+def with_history(record: FileRecord, events: Sequence[Event]) -> FileRecord:
+    """Keep the events that can still matter, up to a bound. Losing one only ever costs a new read."""
+    kept: list[Event] = []
+    for event in events:
+        if event.tie.kind == SESSION and event.kind == READ and event.complete:
+            kept.clear()
+        elif event.tie.kind == SESSION and event.kind == TOLD:
+            kept = [earlier for earlier in kept if earlier.kind != TOLD]
+        kept.append(event)
+    if all(event.tie.kind == SESSION for event in kept):
+        return record._replace(history="")
+    while len(kept) > _MOST_EVENTS:
+        # Without the read that they were made to, edits would pass for all that the reader saw.
+        base = max((i for i, event in enumerate(kept) if event.held and event.kind == READ), default=None)
+        older = range(_MOST_EVENTS // 2)
+        del kept[min(older, key=lambda i: (i == base or kept[i].kind == INVALIDATED, kept[i].held))]
+    return record._replace(history="\n".join(map(_line, kept)))
+
+
+# A history is stored as text, one line for each event.
+
+_NUMBER, _VERSION = r"\d{1,18}", r"[^ \n]*"
+_LINE = (
+    rf"(read|edit|told|invalidated) {_VERSION} {_NUMBER} -?{_NUMBER} {_VERSION} [01]{{3}} "
+    rf"({_NUMBER}-{_NUMBER},)* {_NUMBER} [a-z]+ {_NUMBER} (([0-9a-f]{{2}})+,)*"
+)
+HISTORY_PATTERN = rf"({_LINE}(\n{_LINE})*)?"
+
+
+def history_of(record: FileRecord) -> tuple[Event, ...]:
+    return _parsed(record.history) if record.history else ()
+
+
+@lru_cache(2048)
+def _parsed(history: str) -> tuple[Event, ...]:
+    return tuple(map(_event, history.split("\n")))
+
+
+def _line(event: Event) -> str:
+    flags = f"{event.complete:d}{event.told:d}{event.held:d}"
+    pages = "".join(f"{start}-{end}," for start, end in event.pages)
+    results = "".join(f"{digest}," for digest in event.tie.results)
+    fields = *event[:4], event.before or "", flags, pages, event.line_count, *event.tie[:2], results
+    return " ".join(map(str, fields))
+
+
+def _event(line: str) -> Event:
+    kind, version, serial, at, before, flags, pages, line_count, tied_to, turn, results = line.split(" ")
+    complete, told, held = (flag == "1" for flag in flags)
+    spans = tuple((int(a), int(b)) for a, b in (span.split("-") for span in pages.split(",")[:-1]))
+    tie = Tie(tied_to, int(turn), tuple(results.split(",")[:-1]))
+    return Event(
+        kind, version, int(serial), int(at), complete, before or None, told, spans, int(line_count), tie, held
+    )

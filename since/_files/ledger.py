@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import cast
+from weakref import WeakKeyDictionary
 
 from since._backend import Backend, CachedFiles, Handle
 from since._db import files
@@ -12,7 +13,7 @@ from since._db.sessions import SessionState
 from since._db.transaction import Transaction
 from since._errors import StoreError
 from since._files import fingerprints
-from since._files.knowledge import Event, learned
+from since._files.knowledge import EDIT, READ, SENT, TOLD, TOOL, Event, LatestTurn, Tie, Ties, noted
 from since._files.notices import NOTEBOOK as NOTEBOOK
 from since._files.notices import describe as describe
 from since._files.notices import drift_of as drift_of
@@ -21,6 +22,9 @@ from since._files.observations import observe as observe
 from since._staleness import ABSENT, RELINKED, UNSEEN, FileRecord, Fingerprint, verdict
 from since._text import text_digest
 
+MODEL = ""
+"""The reader behind `session.files`."""
+
 _MOST_PATHS = 8
 
 
@@ -28,7 +32,21 @@ _MOST_PATHS = 8
 
 
 class Records(dict[Key, FileRecord]):
-    """Every reader's records, least recently stamped first. Threads share it, so it never changes."""
+    """Every reader's records, least recently stamped first. Threads share it, so it never changes.
+
+    Attributes:
+        all: The same, with those of files that the latest request holds no version of.
+    """
+
+    def __init__(self, every: dict[Key, FileRecord]) -> None:
+        super().__init__(every)
+        self.all = every
+        for key in [key for key, record in every.items() if record.seen == UNSEEN]:
+            del self[key]
+
+    @cached_property
+    def ties(self) -> Ties:
+        return Ties(self.all.values())
 
     @cached_property
     def checks(self) -> dict[str | None, list[fingerprints.Check]]:
@@ -40,10 +58,15 @@ class Records(dict[Key, FileRecord]):
         return checks
 
 
+_NO_RECORDS = Records({})
+# A transaction may change the records in several steps, and the cache learns of them only when it commits.
+_uncommitted: WeakKeyDictionary[Transaction, CachedFiles] = WeakKeyDictionary()
+
+
 def load(backend: Backend, tx: Transaction, state: SessionState) -> Records:
     if state.files_version == 0 or state.max_files == 0:
-        return Records()
-    cached = backend.files.get(state.name)
+        return _NO_RECORDS
+    cached = _uncommitted.get(tx) or backend.files.get(state.name)
     if cached is not None and (cached.session_key, cached.version) == (state.key, state.files_version):
         return cast(Records, cached.records)
     records = Records(files.load(tx, state.key))
@@ -58,8 +81,10 @@ def change(
     put: Iterable[FileRecord] = (),
     drop: Collection[Key] = (),
 ) -> None:
-    """Store changes, and drop the oldest records beyond `max_files`. Once per write transaction."""
-    before = load(backend, tx, state)
+    """Store changes, and drop the oldest records beyond `max_files`."""
+    if not (put := list(put)) and not drop:
+        return
+    before = load(backend, tx, state).all
     after = dict(before)
     changed = {record.key: record for record in put if record != before.get(record.key)}
     gone = {key for key in drop if after.pop(key, None) is not None}
@@ -67,8 +92,9 @@ def change(
         if key in after and after[key].serial != record.serial:
             del after[key]  # A new stamp moves it to the end.
         after[key] = record
-    if any(key not in before and record.serial <= state.files_version for key, record in changed.items()):
-        after = dict(sorted(after.items(), key=lambda item: item[1].serial))  # One was split off an old one.
+    moved = [r for key, r in changed.items() if key not in before or before[key].serial != r.serial]
+    if any(record.serial <= state.files_version for record in moved):  # It goes back to an earlier stamp.
+        after = dict(sorted(after.items(), key=lambda item: item[1].serial))
     while len(after) > state.max_files:
         gone.add(oldest := next(iter(after)))
         del after[oldest]
@@ -87,8 +113,8 @@ def _next_serial(records: dict[Key, FileRecord], state: SessionState) -> int:
 
 
 def _cache_on_commit(backend: Backend, tx: Transaction, state: SessionState, records: Records) -> None:
-    cached = CachedFiles(state.key, state.files_version, records)
-    tx.on_commit(lambda: backend.files.put(state.name, cached, len(records) + 5))
+    cached = _uncommitted[tx] = CachedFiles(state.key, state.files_version, records)
+    tx.on_commit(lambda: backend.files.put(state.name, cached, len(records.all) + 5))
 
 
 # Stamping.
@@ -105,15 +131,16 @@ def stamp(handle: Handle, reader: str, observations: Iterable[Observation]) -> N
 
 
 def changes(
-    known: dict[Key, FileRecord],
+    records: Records,
     state: SessionState,
     reader: str,
     observations: Iterable[Observation],
     now: int,
+    tie: Tie | None = None,
 ) -> tuple[dict[Key, FileRecord], list[Key]]:
     """The records that these looks put, in order, and those that they drop: for `change`."""
     state.stamped_at = now
-    observations = list(observations)
+    known, observations = records.all, list(observations)
     put: dict[Key, FileRecord] = {}
     drop = []
     for record in _without_moved_paths(known.values(), reader, observations):
@@ -133,13 +160,21 @@ def changes(
                 link = before._replace(real_path=path, paths=(path,), disk=Fingerprint(before.disk.version))
                 put.setdefault(link.key, link)
         record = before._replace(paths=tuple(dict.fromkeys(paths))[:_MOST_PATHS], disk=observation.disk)
-        put[key] = learned(record, _event(observation, serial, now))
+        tied = tie or tie_now(state, reader, by_tool=observation.by_tool)
+        put[key] = noted(record, _event(observation, serial, now, tied))
     return dict(sorted(put.items(), key=lambda item: item[1].serial)), drop
 
 
-def _event(seen: Observation, serial: int, now: int) -> Event:
+def _event(seen: Observation, serial: int, now: int, tie: Tie) -> Event:
     details = seen.complete, seen.before, seen.told, seen.pages, seen.line_count
-    return Event("read" if seen.before is None else "edit", seen.seen, serial, now, *details)
+    return Event(READ if seen.before is None else EDIT, seen.seen, serial, now, *details, tie)
+
+
+def tie_now(state: SessionState, reader: str, *, by_tool: bool = False) -> Tie:
+    """For an event between two requests. The next one will show whether a tool call made it."""
+    if reader != MODEL or (latest := LatestTurn.parsed(state.latest_turn)) is None:
+        return Tie()
+    return Tie(TOOL if by_tool and latest.phase == SENT else latest.phase, latest.turn)
 
 
 def _without_moved_paths(
@@ -164,14 +199,20 @@ def scan(handle: Handle, reader: str | None = None, cause: str | None = None) ->
     """
     with handle.read() as (tx, state):
         known = load(handle.backend, tx, state)
-    return _compare(handle, state.key, known.checks.get(reader, ()), cause)
+    return scan_loaded(handle, state.key, known, reader, cause)
+
+
+def scan_loaded(
+    handle: Handle, key: int, known: Records, reader: str | None = None, cause: str | None = None
+) -> list[FileRecord]:
+    return _compare(handle, key, known.checks.get(reader, ()), cause)
 
 
 def scan_cached(handle: Handle, reader: str, cause: str) -> list[FileRecord] | None:
     """`scan` of the records that this process last held, without asking the store. None if it has none."""
     if (cached := handle.backend.files.get(handle.name)) is None:
         return None
-    return _compare(handle, cached.session_key, cast(Records, cached.records).checks.get(reader, ()), cause)
+    return scan_loaded(handle, cached.session_key, cast(Records, cached.records), reader, cause)
 
 
 def compare(
@@ -222,7 +263,8 @@ def _observed(record: FileRecord, disk: Fingerprint, cause: str | None) -> FileR
     if disk.version == record.disk.version:
         return record._replace(disk=disk)
     if disk.version == record.seen:  # Undone: the same change made again will be news again.
-        return record._replace(disk=disk, told=None, cause=None)
+        undone = record._replace(disk=disk, cause=None)
+        return noted(undone, Event(TOLD)) if record.told or record.history else undone
     return record._replace(disk=disk, cause=cause)
 
 
@@ -237,10 +279,21 @@ def untold(
     return [*own, *(record for record in stale if record.reader == NOTEBOOK and record.untold)]
 
 
-def mark_told(backend: Backend, tx: Transaction, state: SessionState, named: Sequence[FileRecord]) -> None:
-    if named:
-        pairs = _still_current(backend, tx, state, named)
-        change(backend, tx, state, [now._replace(told=was.disk.version) for now, was in pairs])
+def mark_told(
+    backend: Backend,
+    tx: Transaction,
+    state: SessionState,
+    named: Sequence[FileRecord],
+    tie: Tie | None = None,
+) -> None:
+    """`tie` is that of the block that names them. Without one, they were named in a notice."""
+    told = [
+        noted(now, Event(TOLD, was.disk.version, tie=tie or tie_now(state, now.reader)))
+        for now, was in _still_current(backend, tx, state, named)
+        if now.told != was.disk.version
+    ]
+    if told:
+        change(backend, tx, state, told)
 
 
 def _still_current(

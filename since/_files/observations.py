@@ -13,6 +13,9 @@ from since._files.tool_calls import Effect, looks_failed
 from since._staleness import ABSENT, BY_STAT, UNKNOWN, UNREADABLE, FileRecord, Fingerprint, Span
 from since._text import decode, plain_lines, to_bytes
 
+AS_NOW = "as now"
+"""Stands for the version of a file that is known not to have changed."""
+
 
 class Observation(NamedTuple):
     """A reader's look at a file, or its own change of one."""
@@ -97,8 +100,8 @@ def of_calls(
     Args:
         touches: In the order of the calls.
         known: The reader's records, by real path.
-        before: By real path, the version on disk when the calls were made, or `UNKNOWN` for a
-            file that may have changed since. Where a file is left out, a read is taken to be of
+        before: By real path, the version on disk when the calls were made, or `AS_NOW`, or `UNKNOWN`
+            for a file that may have changed since. Where a file is left out, a read is taken to be of
             what is there now, and a change to have been made to what the last scan found.
     """
     by_file: dict[str, list[Touch]] = {}
@@ -108,6 +111,7 @@ def of_calls(
     found: list[Observation | None] = []
     for real, group in by_file.items():
         disk, start = fingerprints.take(real), before.get(real)
+        start = disk.version if start == AS_NOW else start
         if disk.version == UNREADABLE or disk.version.startswith("special:"):
             continue
         if changes := [touch for touch in group if not touch.effect.reads]:
@@ -115,7 +119,9 @@ def of_calls(
             first, after = group[0], group[group.index(changes[-1]) + 1 :]
             if first.effect.reads and start not in (None, UNKNOWN, ABSENT):
                 found.append(_read(first, disk, start))
-            change = _change(changes, disk, record, before.get(changes[0].source or real))
+            change = _change(
+                changes, disk, record, before.get(changes[0].source) if changes[0].source else start
+            )
             if change is not None:
                 found += _carried(changes[0], record, disk, change)
                 start = None if change.seen == disk.version and change.before != UNKNOWN else UNKNOWN
@@ -131,11 +137,17 @@ def _read(touch: Touch, disk: Fingerprint, start: str | None) -> Observation | N
         return None
     shown = [] if result is None else _texts_in(result, effect.path)
     # A file far larger than the result was not shown whole.
-    texts = list(_readings(_content(real, disk, most=4 * len(result) + 4))) if result is not None else []
+    texts = (
+        list(_readings(_content(real, disk, most=4 * len(result) + 4 if effect.whole else None)))
+        if result is not None
+        else []
+    )
     if any(_is_all_of(each, text) for each in shown for text in texts):
         return seen._replace(complete=True)
     if result is not None and (looks_failed(result) or f"{effect.path}: Error - " in result):
         return None
+    if start == UNKNOWN and any(_shows(each, text, effect) for each in shown for text in texts):
+        start = None
     if start not in (None, disk.version):
         missed = start == UNKNOWN and disk.version == ABSENT
         return None if missed else seen._replace(seen=start, complete=False)
@@ -152,7 +164,7 @@ def _change(
     effect, path, real, _, source = changes[-1]
     if disk.version.startswith("dir:") or (disk.version == start and effect.content is None and not source):
         return None
-    if start in (None, UNKNOWN) and record is not None:
+    if start in (None, UNKNOWN, AS_NOW) and record is not None:
         start = record.disk.version
     whole = Observation(path, real, disk.version, disk)
     edit = whole._replace(complete=False, before=start or disk.version)
@@ -269,6 +281,14 @@ def _is_all_of(shown: str, text: str) -> bool:
         shown.rstrip() == text.rstrip()
         or _numbered_rows(shown, text, all_of_it=True) >= _line_count(text) > 0
     )
+
+
+def _shows(shown: str, text: str, effect: Effect) -> bool:
+    """Whether this is the excerpt that was asked for, or all of the text under the file's name."""
+    if not effect.whole:
+        return shown.strip() in text or _numbered_rows(shown, text) > 0
+    heading, found, _ = shown.partition(text.strip() or "\0")
+    return bool(found) and effect.path in heading
 
 
 def _line_count(text: str) -> int:

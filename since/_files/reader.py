@@ -7,13 +7,11 @@ from since._db.sessions import SessionState
 from since._errors import FileError, MissingFile, NotTracked, UsageError
 from since._files import fingerprints, ledger, notices, observations
 from since._files.fingerprints import AnyPath
+from since._files.knowledge import INVALIDATED, Event, noted
+from since._files.ledger import MODEL as MODEL
 from since._files.observations import Observation, Touch
 from since._staleness import Drift, FileRecord
 from since._text import decode
-
-MODEL = ""
-"""The reader behind `session.files`."""
-
 
 Wanted = Callable[[FileRecord], bool]
 
@@ -93,7 +91,7 @@ class Reader:
 
     def invalidate(self, path: AnyPath) -> bool:
         """Make a file stale until it is stamped again, whatever is on disk. False if it is not tracked."""
-        return bool(self._change(named(path), lambda record: record._replace(invalidated=True, told=None)))
+        return bool(self._change(named(path), lambda record: noted(record, Event(INVALIDATED))))
 
     def accept(self, stale: FileRecord) -> Callable[[], object]:
         """Stop counting one change, with no claim that the reader knows the new content. Gives the undo."""
@@ -108,14 +106,15 @@ class Reader:
         return lambda: put(stale.seen, stale.complete, stale.invalidated)
 
     def _change(self, wanted: Wanted, replace: Callable[[FileRecord], FileRecord | None]) -> list[FileRecord]:
-        stored, found = self._load(wanted)
-        if not found:  # A miss must not create the session, or wait for its lock.
-            return []
         backend = self._handle.backend
+        with self._handle.read() as (tx, stored):
+            # A miss must not create the session, or wait for its lock.
+            if not self._among(ledger.load(backend, tx, stored).all.values(), wanted):
+                return []
         with self._handle.amend(stored.key) as (tx, state):
             if state is None:
                 return []
-            found = self._among(ledger.load(backend, tx, state).values(), wanted)
+            found = self._among(ledger.load(backend, tx, state).all.values(), wanted)
             new = {record.key: replace(record) for record in found}
             drop = [key for key, record in new.items() if record is None]
             ledger.change(backend, tx, state, filter(None, new.values()), drop)

@@ -56,7 +56,7 @@ def declared_effects(
     arguments = _parsed(arguments)
     if isinstance(arguments, dict) and arguments.get("dryRun") is True:
         writes = None
-    whole = all(effect.whole for effect in known)
+    whole = not isinstance(arguments, dict) or _read(arguments)[0].whole
     found = [Effect("list", path, whole) for path in _paths(reads, arguments)]
     written = _paths(writes, arguments)
     for path in written:
@@ -84,20 +84,17 @@ def patch_effects(patch: str) -> list[Effect]:
 
 
 # Several wire formats have no flag for a failure, so tools say it in words.
-_FAILURE = re.compile(
-    r"""\s*(
+_FAILURE = r"""(?ix)\s*(
         (<tool_use_)?error\b | (an|mcp|tool|unexpected)\ error\b | \w*(error|exception)\s*[:(] | traceback\b
       | \[errno\b | (?-i:E[A-Z]{4,}): | failed\b | (could\ not|couldn't|cannot|can't|unable\ to)\b
       | (permission|access)\ denied | no\ such\ file | (file\ )?not\ found | write\ blocked
       | \{\s*["']error["']\s*:\s*(?!\s|null|none|false|""|'')
       | \{.*["'](is_?error["']\s*:\s*true | (ok|success)["']\s*:\s*false)
-    )""",
-    re.IGNORECASE | re.VERBOSE,
-)
+    )"""
 
 
 def looks_failed(result: str) -> bool:
-    return _FAILURE.match(result[:2000]) is not None
+    return re.match(_FAILURE, result[:2000]) is not None
 
 
 def _parsed(arguments: Any) -> Any:

@@ -18,6 +18,7 @@ from since._db import sessions, transfer
 from since._db.migrations import FORMAT
 from since._db.transfer import KINDS, Diverged, ExportLine, Field, Part, Repeated, Scratch
 from since._errors import FileError, StoreError, UsageError, warn
+from since._files.knowledge import HISTORY_PATTERN
 from since._text import to_bytes
 from since._time import DAY, EARLIEST, instant, known_here
 from since._transfer.logs import Imported, Options, Progress, second_session
@@ -45,6 +46,8 @@ _PATTERNS = {
     ("turns", "lineage"): re.compile(r"(\d{1,18}( \d{1,18})*)?", re.ASCII),
     ("files", "signature"): re.compile(r"(-?\d{1,40}( -?\d{1,40}){3})?", re.ASCII),
     ("guard_pages", "spans"): re.compile(rf"\[({_SPAN}(, ?{_SPAN})*)?\]"),
+    ("files", "pages"): re.compile(rf"\[({_SPAN}(, ?{_SPAN})*)?\]"),
+    ("files", "history"): re.compile(HISTORY_PATTERN, re.ASCII),
     ("files", "real_path"): re.compile(r"[^\0]+"),
 }
 _encode = json.JSONEncoder(separators=(",", ":")).encode

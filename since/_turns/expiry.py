@@ -29,7 +29,7 @@ class ToolResults:
 
     def __init__(self, conversation: Conversation, ttls: ToolTtls) -> None:
         self._newest: dict[bytes, tuple[int, str, int]] = {}
-        for position, call in _answered_calls(conversation):
+        for position, call, _ in answered_calls(conversation):
             if (ttl := ttls.get(call.name, ttls.get(_ANY_TOOL))) is not None:
                 name = (call.name or _UNNAMED) + (f", call {call.id}" if call.id else "")
                 self._newest[_key(call)] = position, name, ttl
@@ -63,11 +63,11 @@ def _arrivals(path: Sequence[Node]) -> list[int]:
     return times
 
 
-def _answered_calls(conversation: Conversation) -> Iterator[tuple[int, ToolCall]]:
-    """For each result, the position of its step and the call that it answers."""
+def answered_calls(conversation: Conversation, first: int = 0) -> Iterator[tuple[int, ToolCall, ToolCall]]:
+    """For each result from the step at `first` on: the position of its step, its call, and itself."""
     waiting: list[ToolCall] = []
-    start = 0
-    for position, step in enumerate(conversation.steps):
+    start = conversation.steps[first - 1].index + 1 if first else 0
+    for position, step in enumerate(conversation.steps[first:], first):
         made: list[ToolCall] = []
         results: list[ToolCall] = []
         for message in conversation.messages[start : step.index + 1]:
@@ -78,7 +78,8 @@ def _answered_calls(conversation: Conversation) -> Iterator[tuple[int, ToolCall]
         for result in results:
             index = next((i for i, call in enumerate(waiting) if _answers(result, call)), None)
             # Where the provider holds the call, its id is all that tells it from others.
-            yield position, result._replace(arguments=[result.id]) if index is None else waiting.pop(index)
+            call = result._replace(arguments=[result.id]) if index is None else waiting.pop(index)
+            yield position, call, result
 
 
 def _answers(result: ToolCall, call: ToolCall) -> bool:

@@ -1,9 +1,11 @@
 """The options that shape a turn. Every face takes the same ones, and checks them here."""
 
+import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypedDict
 
 from since._errors import UsageError
+from since._files.tool_calls import PathsOf
 from since._time import Duration, count, duration
 
 Hook = Callable[[Any], str | None]
@@ -18,6 +20,9 @@ class TurnOptions(TypedDict, total=False):
     history: int | None
     recall: bool
     tool_ttl: Mapping[str, Duration | None] | None
+    reads: Mapping[str, PathsOf] | None
+    writes: Mapping[str, PathsOf] | None
+    root: str | os.PathLike[str] | None
 
 
 class Options(NamedTuple):
@@ -30,6 +35,9 @@ class Options(NamedTuple):
     history: int = 0
     recall: bool = False
     tool_ttl: ToolTtls | None = None
+    reads: Mapping[str, PathsOf] | None = None
+    writes: Mapping[str, PathsOf] | None = None
+    root: str | None = None
     zone_known: bool = True
 
     @classmethod
@@ -61,12 +69,15 @@ def _flag(value: object, name: str) -> bool:
 
 
 def _hook(value: object, name: str) -> object:
-    if value is not None:
-        from inspect import iscoroutinefunction
-
-        if not callable(value) or iscoroutinefunction(value):
-            raise UsageError(f"{name} must be a sync function that returns text or None, not {value!r}.")
+    if value is not None and not _is_sync_function(value):
+        raise UsageError(f"{name} must be a sync function that returns text or None, not {value!r}.")
     return value
+
+
+def _is_sync_function(value: object) -> bool:
+    from inspect import iscoroutinefunction
+
+    return callable(value) and not iscoroutinefunction(value)
 
 
 def _history(value: int | None, name: str) -> int:
@@ -89,6 +100,29 @@ def _tool_ttl(value: object, name: str) -> ToolTtls | None:
     } or None
 
 
+def _file_tools(value: object, name: str) -> Mapping[str, PathsOf] | None:
+    if value is None:
+        return None
+    if not isinstance(value, Mapping) or not all(
+        tool and isinstance(tool, str) and ((isinstance(paths, str) and paths) or _is_sync_function(paths))
+        for tool, paths in value.items()
+    ):
+        raise UsageError(
+            f"{name} must map the name of each tool to the argument that holds its path, or to a sync "
+            f"function of its arguments, as in {{'open_file': 'path'}}, not {value!r}."
+        )
+    return dict(value)
+
+
+def _root(value: object, name: str) -> str | None:
+    if value is None:
+        return None
+    folder = os.path.expanduser(os.fsdecode(value)) if isinstance(value, str | os.PathLike) else ""
+    if not os.path.isdir(folder):
+        raise UsageError(f"{name} must be the folder that the tools' files are in, and {value!r} is not one.")
+    return os.path.abspath(folder)
+
+
 _CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "compact": _flag,
     "strict": _flag,
@@ -97,4 +131,7 @@ _CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "history": _history,
     "recall": _flag,
     "tool_ttl": _tool_ttl,
+    "reads": _file_tools,
+    "writes": _file_tools,
+    "root": _root,
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from since import _block
@@ -22,6 +22,7 @@ from since._turns import history
 from since._turns.content import Insertion
 from since._turns.conversation import Conversation, Step
 from since._turns.expiry import ToolResults
+from since._turns.files import RequestFiles
 from since._turns.formats.base import CLOSED
 from since._turns.matching import DISTINCTIVE, Matcher, Tree
 from since._turns.options import Options
@@ -73,6 +74,7 @@ class Recording:
     options: Options
     tool_results: ToolResults | None
     recall: Recall | None
+    files: RequestFiles
 
     def __post_init__(self) -> None:
         self._queries = TurnQueries(self.tx, self.state.key)
@@ -92,18 +94,21 @@ class Recording:
 
     def store(self) -> Recorded:
         if not self.conversation.steps:  # The bot speaks first.
+            self._follow([])
             return Recorded([], messages.reserve_id(self.state))
         held = self.conversation.steps[-1].held
         if held is not None and self._tree.with_block(held[2], held[0]):
             # A request that we prepared came back, through a retry or a second decorator.
             self.conversation.take_block_from_last()
         if path := self._continued():
+            self._follow(path)
             messages.add_activity(self.tx, self.state, self._at)
             # A reply that paused has stored no words yet, so its place is free.
             paused = len(path[-1].reply or b"") > SIZE
             return Recorded(path, (paused and path[-1].reply_slot) or messages.reserve_id(self.state))
         attempt = self._attempt()
         if attempt and attempt[-1].reply is None and self._at - attempt[-1].at <= _RETRY_WINDOW:
+            self._follow(attempt)
             return Recorded(attempt, attempt[-1].reply_slot)
         path = self._path_before(attempt)
         node = self._node(self.conversation.steps[-1], path)
@@ -112,12 +117,19 @@ class Recording:
         if self._spliced(path):
             node.lineage = tuple(earlier.id for earlier in reversed(path))
         path.append(node)
+        self._follow(path, attempt[-1] if attempt else None)
         if self.conversation.steps[-1].human:
             self._human_turn(path, attempt[-1] if attempt and attempt[-1].reply is None else None)
         else:
             self._tool_round(path, attempt[-1] if attempt else None)
         self._queries.add(self._new)
         return Recorded(path, node.reply_slot)
+
+    def _follow(self, path: list[Node], attempt: Node | None = None) -> None:
+        """Let the ledger count what this request holds, and no more."""
+        first_new = self.state.last_turn - len(self._new) + 1
+        new = sum(1 for _ in takewhile(lambda node: node.id >= first_new, reversed(path)))
+        self.stale = self.files.follow(self.tx, self.state, path, self.stale, new, attempt)
 
     def _attempt(self) -> list[Node] | None:
         attempt = self._matcher.same_attempt()
@@ -254,8 +266,8 @@ class Recording:
         return stale
 
     def _tell(self, stale: Sequence[FileRecord], out_of_date: Sequence[SourceRecord]) -> list[str]:
-        lines, self.told = ledger.describe(stale, self._now)
-        ledger.mark_told(self.backend, self.tx, self.state, self.told)
+        lines, self.told = ledger.describe(stale, self._now, self.options.root)
+        ledger.mark_told(self.backend, self.tx, self.state, self.told, self.files.block_tie)
         more, listed = describe(out_of_date, self._now)
         sources.put(self.tx, self.state, [each._replace(told=True) for each in listed if not each.told])
         return lines + more

@@ -11,12 +11,12 @@ from since._db import messages
 from since._db.sessions import SessionState
 from since._db.turns import Node, TurnQueries
 from since._errors import SinceError, SinceWarning, StoreError, warn
-from since._files import ledger
 from since._staleness import FileRecord
 from since._text import reply_digest
 from since._turns import history
 from since._turns.conversation import Conversation
 from since._turns.expiry import ToolResults
+from since._turns.files import RequestFiles
 from since._turns.formats.base import Reply, calls_digest
 from since._turns.matching import Matcher, Tree
 from since._turns.options import Options
@@ -64,6 +64,7 @@ class Prepared:
     reply_slot: int | None = None
     told: Sequence[FileRecord] = ()  # The stale files that its block names.
     output_tool = ""
+    files: RequestFiles | None = None
     message_count = 0  # Of the session, with this request.
 
     def __init__(self, handle: Handle, request: Any) -> None:
@@ -76,9 +77,15 @@ class Prepared:
             return
         reply = reply.answered_through(self.output_tool)
         backend = self.handle.backend
+        calling = None
+        if self.files is not None and reply.calls_tools:
+            with surviving_bugs(strict=False):
+                calling = self.files.before_tools(reply)
         with surviving(backend, strict=False), self.handle.amend(self.key) as (tx, state):
             if state is None or (self.reply_slot or 0) > state.last_message:  # Deleted, or restored.
                 return
+            if self.files is not None:
+                self.files.replied(tx, state, calling)
             at = state.totals.not_before_last(backend.now()) if at is None else max(at, self._sent_at)
             if reply.calls_tools:
                 messages.add_activity(tx, state, at)
@@ -178,10 +185,13 @@ def _stored(
         unfinished.save_so_far()
     tool_results = ToolResults(conversation, options.tool_ttl) if options.tool_ttl else None
     recall = Recall(conversation) if options.recall else None
-    stale = [*ledger.scan(handle), *lent]
+    files = RequestFiles(handle, conversation, options)
+    stale = [*files.scan(), *lent]
     with handle.write() as (tx, state):
         cached = _cached(backend, state)
-        recording = Recording(backend, tx, state, cached, conversation, stale, options, tool_results, recall)
+        recording = Recording(
+            backend, tx, state, cached, conversation, stale, options, tool_results, recall, files
+        )
         path, slot = recording.store()
         window = recording.window(path)
     cached.newest = state.last_turn
@@ -193,6 +203,7 @@ def _stored(
     prepared.key, prepared.node, prepared.reply_slot = state.key, path[-1] if path else None, slot
     prepared.told, prepared.message_count = recording.told, state.totals.messages
     prepared.output_tool = conversation.asked.output_tool
+    prepared.files = files if path else None
     return prepared
 
 

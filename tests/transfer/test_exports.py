@@ -25,6 +25,8 @@ def history(origin, clock, folder):
     tools.view("plan.txt")
     tools.write("plan.txt", "two\n")
     tools.view("long.txt", limit=2)
+    with session._handle.write() as (tx, state):  # Only a store that began in format 1 has such a row.
+        tx.insert("since_guard_pages", [{"session": state.key, "serial": 1, "version": "x", "spans": "[]"}])
     session.sources.stamp("price", ttl=60)
     for words in ("Hello", ODD, "yes", "yes"):
         converse(session, history, words)
@@ -40,7 +42,13 @@ def contents(target):
                 map(
                     repr,
                     connection.execute(
-                        select(*(c for c in table.c if c.name not in ("session", "key", "recent_writes")))
+                        select(
+                            *(
+                                c
+                                for c in table.c
+                                if c.name not in ("session", "key", "recent_writes", "latest_turn")
+                            )
+                        )
                     ),
                 )
             )
@@ -154,6 +162,8 @@ def test_a_store_without_text_gets_none(origin, history, load, dump, open_store)
         ("turns", "form", "\0"),
         ("files", "signature", "1 2"),
         ("files", "complete", None),
+        ("files", "pages", "x"),
+        ("files", "history", "read x"),
         ("guard_pages", "spans", "x"),
         ("sources", "table", "others"),
     ],

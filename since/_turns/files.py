@@ -1,0 +1,438 @@
+"""Making the ledger follow the request: which reads and notices it holds, and what its tool calls did.
+
+The ledger always stands as the latest request leaves it, so that the tools which its reply calls
+are judged by what the model had in front of it. See `since._files.knowledge` for the events.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from since import _block
+from since._backend import Handle
+from since._db.files import Key
+from since._db.sessions import SessionState
+from since._db.transaction import Transaction
+from since._db.turns import Node
+from since._files import fingerprints, knowledge, ledger, observations, tool_calls
+from since._files.knowledge import (
+    ANSWERED,
+    CALLING,
+    RESULTS,
+    SENT,
+    SESSION,
+    TOLD,
+    TOOL,
+    TURN,
+    Event,
+    LatestTurn,
+    Tie,
+    history_of,
+)
+from since._files.ledger import MODEL, Records
+from since._files.observations import Observation, Touch
+from since._files.tool_calls import Effect
+from since._staleness import UNKNOWN, UNSEEN, FileRecord, verdict
+from since._text import NO_REPLY, SIZE
+from since._turns.content import split_block
+from since._turns.conversation import Conversation
+from since._turns.expiry import answered_calls
+from since._turns.formats.base import CLOSED, Reply, ToolCall, calls_digest
+from since._turns.options import Options
+
+# File times come from a clock that runs up to a tick behind.
+_TICK_NS = 20_000_000
+# For how many turns of other conversations in the session a tool's stamps wait for its result.
+_PATIENCE = 50
+
+
+class Arrival(NamedTuple):
+    """The steps of a request, from `first` to its end, that may bring results for the first time."""
+
+    first: int
+    recent: int  # From this step on the results are surely new. Before it only their content can be trusted.
+    since_ns: int = 0  # The calls of the recent ones were made after this.
+    answers_latest: bool = False  # They are those that the session's latest turn was waiting for.
+    first_turn: bool = False  # Of the session, so no result is an old one that was altered.
+
+
+class RequestFiles:
+    """One request's dealings with the ledger: `scan`, then `follow` under the lock, then `replied`."""
+
+    def __init__(self, handle: Handle, conversation: Conversation, options: Options) -> None:
+        self._handle, self._backend = handle, handle.backend
+        self._conversation, self._steps = conversation, conversation.steps
+        self._options = options
+        self._on = (options.reads, options.writes, options.root) != (None, None, None)
+        self._observed: dict[Arrival, list[tuple[range, Observation]]] = {}
+        self._path: Sequence[Node] = ()
+
+    def scan(self) -> list[FileRecord]:
+        """The stale records. Files are looked at here, where no lock is held, as far as can be foreseen."""
+        with self._handle.read() as (tx, state):
+            self._before = ledger.load(self._backend, tx, state)
+        self._latest = state.latest_turn
+        if self._on and state.max_files and self._ends_in_results:
+            latest = LatestTurn.parsed(self._latest)
+            if latest is not None and latest.digest != self._steps[-1].digest.hex():
+                last = len(self._steps) - 1
+                self._observations(Arrival(last, last, latest.since_ns, True))
+        return ledger.scan_loaded(self._handle, state.key, self._before)
+
+    def follow(
+        self,
+        tx: Transaction,
+        state: SessionState,
+        path: Sequence[Node],
+        stale: Sequence[FileRecord],
+        new: int = 0,
+        attempt: Node | None = None,
+    ) -> Sequence[FileRecord]:
+        """Bring the ledger in line with a request, and give `stale` as it then is.
+
+        Args:
+            path: The node of each step.
+            new: How many of the last nodes were made for this request.
+            attempt: The last node of the same request, if it was sent before.
+        """
+        self._path, self._latest = path, state.latest_turn
+        before = ledger.load(self._backend, tx, state)
+        if before.ties.files or (self._on and state.max_files):
+            latest = LatestTurn.parsed(self._latest)
+            # Without call ids, a regenerated turn that calls the same tools again repeats a request.
+            if attempt and not (latest and len(path) > 1 and path[-2].id == latest.turn):
+                new = 0
+            arrival = self._arrival(before, latest, new, first_turn=state.last_turn == len(path))
+            stamped = self._settle(tx, state, latest, arrival)
+            if self._on and arrival is not None and state.max_files:
+                self._stamp(tx, state, arrival, stamped)
+            if attempt and not self._steps[-1].human:
+                self._tell_as(tx, state, attempt)
+            self._hold(tx, state)
+            stale = self._stale_now(tx, state, before, stale)
+        state.latest_turn = self._turn(SENT).text() if path else None
+        return stale
+
+    @property
+    def block_tie(self) -> Tie:
+        """For what this request's block tells."""
+        return Tie() if self._provider_holds_history else Tie(TURN, self._path[-1].id)
+
+    def before_tools(self, reply: Reply) -> LatestTurn:
+        """Look at the files that a reply's calls name, before the tools do. Needs no lock."""
+        turn = self._turn(CALLING)._replace(calls=calls_digest(reply.calls).hex() if reply.calls else "")
+        if not self._on:
+            return turn
+        effects = [(call, self._effects(call)) for call in reply.calls]
+        touches = self._touches([effect for _, each in effects for effect in each])
+        return turn._replace(
+            versions={real: fingerprints.take(real).version for real in {t.real_path for t in touches}},
+            # Without the texts that they write: the store keeps no file's content.
+            effects=[[c.id, c.name, [[e.kind, e.path, e.whole, e.to] for e in each]] for c, each in effects],
+        )
+
+    def replied(self, tx: Transaction, state: SessionState, calling: LatestTurn | None) -> None:
+        """`calling` is from `before_tools`, or None where the reply is final."""
+        latest = LatestTurn.parsed(state.latest_turn)
+        overtaken = latest is None or latest.turn != self._path[-1].id
+        if calling is not None:
+            if overtaken:  # By another conversation under the same id, such as a call for a title.
+                self._hold(tx, state)
+            state.latest_turn = calling.text()
+        elif latest is not None and not overtaken:
+            state.latest_turn = LatestTurn(*latest._replace(phase=ANSWERED)[:5]).text()
+
+    def _turn(self, phase: str) -> LatestTurn:
+        node = self._path[-1]
+        return LatestTurn(
+            node.id, phase, fingerprints.wall_clock_ns(), node.digest.hex(), len(self._path) == 1
+        )
+
+    # What the request holds.
+
+    @cached_property
+    def _provider_holds_history(self) -> bool:
+        if self._conversation.provider_holds_history:
+            return True
+        steps = self._steps  # No provider takes results without their calls, unless it has those already.
+        return bool(steps) and not steps[0].human and all(step.preceding == NO_REPLY for step in steps)
+
+    @property
+    def _ends_in_results(self) -> bool:
+        """A person's words may come with the results, or straight after them."""
+        return bool(self._steps) and self._brings_results(len(self._steps) - 1)
+
+    def _brings_results(self, position: int) -> bool:
+        step = self._steps[position]
+        if not step.human or len(step.preceding) <= SIZE:
+            return not step.human
+        return any(at == position for at, _, _ in answered_calls(self._conversation, position))
+
+    def _digest(self, position: int) -> str:
+        """Of a round of results and their calls. It stays the same wherever in a history they stand."""
+        return (self._path[position].digest + self._steps[position].preceding[SIZE:]).hex()
+
+    def _results_tie(self, first: int, last: int) -> Tie:
+        if self._provider_holds_history:
+            return Tie()
+        return Tie(RESULTS, self._path[first].id, tuple({self._digest(first): 0, self._digest(last): 0}))
+
+    def _held(self, ties: knowledge.Ties) -> set[Tie]:
+        held = {ties.by_turn[node.id] for node in self._path if node.id in ties.by_turn}
+        if ties.by_results:
+            newest = {
+                self._digest(position): self._path[position].id
+                for position, step in enumerate(self._steps)
+                if not step.human or len(step.preceding) > SIZE
+            }
+            # Without call ids, a round can have the digest of an older one, which does not stand for it.
+            held.update(
+                tie
+                for digest in newest
+                for tie in ties.by_results.get(digest, ())
+                if all(newest.get(needed, 0) >= tie.turn for needed in tie.results)
+            )
+        return held
+
+    def _hold(self, tx: Transaction, state: SessionState) -> None:
+        """Sum again the records that this request holds more or less of than the last one did."""
+        records = ledger.load(self._backend, tx, state)
+        if self._provider_holds_history or (held := self._held(records.ties)) == records.ties.held:
+            return
+        keys = {key for tie in held ^ records.ties.held for key in records.ties.files[tie]}
+        changed = []
+        for record in map(records.all.__getitem__, keys):
+            events = [e._replace(held=e.tie.kind == SESSION or e.tie in held) for e in history_of(record)]
+            changed.append(knowledge.summed(record, events))
+        ledger.change(self._backend, tx, state, changed)
+
+    def _tell_as(self, tx: Transaction, state: SessionState, attempt: Node) -> None:
+        """A round of results that is sent again tells what it told the first time."""
+        records, old = ledger.load(self._backend, tx, state), Tie(TURN, attempt.id)
+        told = [
+            knowledge.noted(record, event._replace(tie=self.block_tie, held=True))
+            for record in map(records.all.__getitem__, records.ties.files.get(old, ()))
+            for event in history_of(record)
+            if event.tie == old and event.kind == TOLD
+        ]
+        ledger.change(self._backend, tx, state, told)
+
+    def _stale_now(
+        self, tx: Transaction, state: SessionState, before: Records, stale: Sequence[FileRecord]
+    ) -> Sequence[FileRecord]:
+        if (after := ledger.load(self._backend, tx, state)) is not before:
+            changed = {key: record for key, record in after.all.items() if record is not before.all.get(key)}
+            # The scan passed over the files that the last request did not hold.
+            unscanned = [r for key, r in changed.items() if key not in before and r.seen != UNSEEN]
+            moved = ledger.look(fingerprints.check_of(r) for r in unscanned if r.key in before.all)[1]
+            ledger.change(self._backend, tx, state, moved)
+            changed.update((record.key, record) for record in moved)
+            found = [record for record in changed.values() if record.seen != UNSEEN and verdict(record)]
+            stale = [*(record for record in stale if record.key not in changed), *found]
+        if told := [again for r in stale if r.history and r.untold and (again := self._named_again(r))]:
+            ledger.change(self._backend, tx, state, told)
+            stale = list({record.key: record for record in (*stale, *told)}.values())
+        return stale
+
+    def _named_again(self, record: FileRecord) -> FileRecord | None:
+        """Only a change's first telling is an event. Where that has left, a later block may repeat it."""
+        last = history_of(record)[-1]
+        if last.kind != TOLD or last.version != record.disk.version:
+            return None
+        line = f"\n- {_block.path_text(record.paths[0], self.base)} ("
+        for node in reversed(self._path):
+            if node.id > last.tie.turn and node.form != CLOSED and line in (node.block or ""):
+                return knowledge.noted(record, last._replace(tie=Tie(TURN, node.id), held=True))
+        return None
+
+    # Whose the stamps and notices made since the last request are.
+
+    def _arrival(
+        self, records: Records, latest: LatestTurn | None, new: int, first_turn: bool
+    ) -> Arrival | None:
+        path, first = self._path, len(self._path) - new
+        rounds = [position for position in range(first, len(path)) if self._brings_results(position)]
+        if not rounds:
+            return None
+        last, now_ns = len(path) - 1, fingerprints.wall_clock_ns()
+        if latest is None:
+            return Arrival(rounds[0], last, now_ns - fingerprints.DOUBT_NS, first_turn=first_turn)
+        if first and path[first - 1].id == latest.turn:
+            return Arrival(rounds[0], rounds[0], latest.since_ns, True)
+        # The turn that called may be gone, as after a summary, or another conversation came between.
+        known = self._digest(last) in records.ties.by_results or latest.digest == path[last].digest.hex()
+        if rounds[-1] == last and not known:
+            calls = self._steps[last].preceding[SIZE:].hex()
+            if calls and calls == latest.calls:
+                return Arrival(last, last, latest.since_ns, True)
+            since_ns = latest.since_ns
+            if first:
+                since_ns = min(since_ns, now_ns - 1000 * (self._backend.now() - path[first - 1].at))
+            return Arrival(last, last, since_ns, not (calls and latest.calls))
+        return Arrival(rounds[0], len(path))
+
+    def _settle(
+        self, tx: Transaction, state: SessionState, latest: LatestTurn | None, arrival: Arrival | None
+    ) -> set[str]:
+        """Tie the events that wait, and give the real paths that this request's tools stamped themselves."""
+        records = ledger.load(self._backend, tx, state)
+        if not records.ties.waiting:
+            return set()
+        positions = {node.id: position for position, node in enumerate(self._path)}
+        changed: dict[Key, FileRecord] = {}
+        stamped = set()
+        for waiting in records.ties.waiting:
+            claim = self._claim(waiting, positions.get(waiting.turn), latest, arrival)
+            for key in dict.fromkeys(records.ties.files[waiting]):
+                record = changed.get(key, records.all[key])
+                events = history_of(record)
+                tie = claim or self._unclaimed(waiting, positions.get(waiting.turn), latest, events)
+                if claim and any(event.tie == waiting and event.kind != TOLD for event in events):
+                    stamped.add(record.real_path)
+                if tie != waiting:
+                    changed[key] = _retied(record, waiting, tie)
+        ledger.change(self._backend, tx, state, changed.values())
+        return stamped
+
+    def _claim(
+        self, waiting: Tie, position: int | None, latest: LatestTurn | None, arrival: Arrival | None
+    ) -> Tie | None:
+        """The tie to the results of the calls that were running, if this request brings them."""
+        if arrival is None:
+            return None
+        last = len(self._path) - 1
+        follows = position is not None and position + 1 == arrival.first
+        if not follows and not (arrival.answers_latest and latest and latest.turn == waiting.turn):
+            return None
+        end = arrival.first
+        while end < last and self._brings_results(end + 1):
+            end += 1
+        # After a final reply it was the app, unless only that reply's words were given to `finish`.
+        if waiting.kind == ANSWERED and end < last and self._steps[end + 1].preceding != NO_REPLY:
+            return None
+        return self._results_tie(arrival.first, end)
+
+    def _unclaimed(
+        self, waiting: Tie, position: int | None, latest: LatestTurn | None, events: Sequence[Event]
+    ) -> Tie | None:
+        """The tie of an event that no results in the request account for. None drops the event."""
+        kind = waiting.kind
+        if kind == SENT and any(e.kind != TOLD and e.tie.kind in (RESULTS, TURN) for e in events):
+            kind = TOOL  # It may have been the app, but this file is one that tools read.
+        if kind in (SENT, ANSWERED):
+            return Tie()
+        again = latest is not None and latest.digest == self._path[-1].digest.hex() if self._path else False
+        if self._provider_holds_history and not again:
+            return Tie() if kind == TOOL else None
+        if kind == CALLING:
+            # Its results were never sent, or else they are another conversation's and still to come.
+            recent = latest is not None and latest.turn - waiting.turn < _PATIENCE
+            return waiting if position is None and recent else None
+        if position is None and latest is not None and latest.alone and len(self._path) == 1 and not again:
+            return Tie()  # Lone messages: the history, with the results in it, is kept elsewhere.
+        if position == len(self._path) - 1 and not self._conversation.prefilled:
+            return None  # The attempt that made it failed.
+        return Tie(TURN, waiting.turn)  # The history keeps the turn's reply and none of its results.
+
+    # What `reads=`, `writes=` and the well-known tools did.
+
+    @cached_property
+    def base(self) -> str | None:
+        """The folder that paths are relative to."""
+        with suppress(OSError):
+            return self._options.root or os.getcwd()
+        return None
+
+    def _effects(self, call: ToolCall) -> list[Effect]:
+        reads, writes = (
+            (tools or {}).get(call.name) for tools in (self._options.reads, self._options.writes)
+        )
+        try:
+            if reads is writes is None:
+                return tool_calls.effects(call.name, call.arguments)
+            return tool_calls.declared_effects(call.name, call.arguments, reads, writes)
+        except Exception:  # Models give odd arguments, which is no reason for a chat to fail, or to warn.
+            import logging
+
+            logging.getLogger("since").warning(
+                "No file was stamped for a call to %r", call.name, exc_info=True
+            )
+            return []
+
+    def _touches(self, effects: Sequence[Effect], result: str | None = None) -> list[Touch]:
+        if not effects or self.base is None:
+            return []
+        return observations.locate(effects, self.base, fingerprints.leads_to(self.base), result)
+
+    def _calls(self, first: int, latest: LatestTurn | None) -> Iterator[tuple[int, Touch]]:
+        remembered = list(latest.effects or ()) if latest and self._provider_holds_history else []
+        for position, call, result in answered_calls(self._conversation, first):
+            match = next(
+                (c for c in remembered if (c[0] == result.id if result.id else c[1] == result.name)), None
+            )
+            if match is not None:
+                remembered.remove(match)
+                effects = [Effect(kind, path, whole, to=to) for kind, path, whole, to in match[2]]
+            else:
+                effects = self._effects(call)
+            if effects and not result.failed:
+                kept = self._steps[position].held and split_block((result.text,))
+                for touch in self._touches(effects, "".join(kept[0]) if kept else result.text):
+                    yield position, touch
+
+    def _observations(self, arrival: Arrival) -> list[tuple[range, Observation]]:
+        """What the arriving calls showed the model, each with the steps that it rests on."""
+        if arrival in self._observed:
+            return self._observed[arrival]
+        latest = LatestTurn.parsed(self._latest)
+        touches: list[Touch] = []
+        steps: dict[str, range] = {}
+        for position, touch in self._calls(arrival.first, latest):
+            if position >= arrival.recent or touch.effect.reads:
+                touches.append(touch)
+                earlier = steps.get(touch.real_path)
+                steps[touch.real_path] = range(earlier.start if earlier else position, position + 1)
+        versions = (latest.versions if latest and arrival.answers_latest else None) or {}
+        before = {
+            real: UNKNOWN
+            if at[-1] < arrival.recent
+            else versions.get(real) or _by_times(real, arrival.since_ns)
+            for real, at in steps.items()
+        }
+        known = {real: record for real in steps if (record := self._before.get((MODEL, real)))}
+        found = self._observed[arrival] = [
+            (steps[seen.real_path], seen)
+            for seen in observations.of_calls(touches, known, before)
+            if seen.complete or arrival.first_turn or steps[seen.real_path][-1] >= arrival.recent
+        ]
+        return found
+
+    def _stamp(self, tx: Transaction, state: SessionState, arrival: Arrival, stamped: set[str]) -> None:
+        records = ledger.load(self._backend, tx, state)
+        by_tie: dict[Tie, list[Observation]] = {}
+        for steps, seen in self._observations(arrival):
+            old = steps[-1] < arrival.recent and self._digest(steps[-1]) in records.ties.by_results
+            if seen.real_path not in stamped and not old:
+                by_tie.setdefault(self._results_tie(steps[0], steps[-1]), []).append(seen)
+        for tie, group in by_tie.items():
+            put, drop = ledger.changes(records, state, MODEL, group, self._backend.now(), tie)
+            ledger.change(self._backend, tx, state, put.values(), drop)
+            records = ledger.load(self._backend, tx, state)
+
+
+def _by_times(real: str, since_ns: int) -> str:
+    """What a file was at some moment, where nobody looked then."""
+    found = fingerprints.signature(real)
+    return UNKNOWN if found is None or max(found[1:3]) > since_ns - _TICK_NS else observations.AS_NOW
+
+
+def _retied(record: FileRecord, old: Tie, new: Tie | None) -> FileRecord:
+    events = history_of(record)
+    if new is None:
+        return knowledge.summed(record, [event for event in events if event.tie != old])
+    after = [event._replace(tie=new, held=True) if event.tie == old else event for event in events]
+    # An event that did not count for a while, as another conversation's, changes the sum.
+    revived = any(event.tie == old and not event.held for event in events)
+    return knowledge.summed(record, after) if revived else knowledge.with_history(record, after)
