@@ -17,14 +17,13 @@ from since._backend import Backend, session_name
 from since._db import sessions, transfer
 from since._db.migrations import FORMAT
 from since._db.transfer import KINDS, Diverged, ExportLine, Field, Part, Repeated, Scratch
-from since._errors import FileError, StoreError, UsageError, warn
+from since._errors import FileError, StoreError, UsageError
 from since._files.knowledge import HISTORY_PATTERN
 from since._text import to_bytes
 from since._time import DAY, EARLIEST, instant, known_here
 from since._transfer.logs import Imported, Options, Progress, second_session
-from since._transfer.reading import LONGEST_ROW, BadFile, BadValue, Row, shown
+from since._transfer.reading import HEADER, BadFile, BadValue, Row, shown
 
-HEADER = "since_export"
 KIND = "table"
 END = "end"
 REMEDY = "Export the store again."
@@ -135,7 +134,7 @@ class Exported:
 def export_to(backend: Backend, path: str, session_ids: Sequence[str] = ()) -> Exported:
     """Write the named sessions, or all, as they are at one moment. `-` is standard output."""
     names = sorted(set(map(session_name, session_ids)))
-    done, count, name = Exported(), 0, ""
+    done, count = Exported(), 0
     try:
         # Before connecting: it may be the store's own file, and closing that drops SQLite's locks.
         _refuse_other_file(path)
@@ -143,14 +142,9 @@ def export_to(backend: Backend, path: str, session_ids: Sequence[str] = ()) -> E
             first = list(islice(rows, 1))  # A wrong id or store fails here, with nothing written yet.
             output.write(_header())
             for kind, row in chain(first, rows):
-                if kind == "sessions":
-                    name = row["name"]
-                    done.sessions += 1
+                done.sessions += kind == "sessions"
                 done.messages += kind == "messages" and row["role"] is not None
-                line = _line_of(kind, row)
-                if len(line) > LONGEST_ROW:
-                    warn(f"Session {name!r} has a row too long to import. Export the others with --session.")
-                output.write(line)
+                output.write(_line_of(kind, row))
                 count += 1
             output.write(_end(count))
     except BrokenPipeError:

@@ -3,17 +3,18 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from since._backend import Backend, session_name
 from since._db import messages, sessions
-from since._db.messages import Said
+from since._db.messages import USER, Said
 from since._db.transfer import LogLine, Scratch
 from since._errors import UsageError, warn
 from since._time import MINUTE, zone_name
-from since._transfer import reading
+from since._transfer import apps, reading
 from since._transfer.reading import BadFile, BadValue, Row, shown
 from since._transfer.times import Times
 
@@ -52,9 +53,15 @@ class Imported:
     skipped: int = 0  # Rows that are no part of the conversation.
 
 
+# Fields that are not taken for the session, but show that a file has several.
+_OWNER = re.compile(
+    r"(conversation|thread|session|chat|room|channel|user|customer|visitor)(id|uuid|key|title)"
+)
+_UNSAID = ("tool_use", "tool_result", "server_tool_use", "thinking", "redacted_thinking", "reasoning")
 _MOST_COMPARED = 10_000
 _LONGEST_COMPARED = 200
 _MOST_REMEMBERED = 100_000
+_IDS = ("id", "uuid")
 _HOLDERS = ("parts", "text", "content", "value")
 _TOOL_PARTS = (
     "functionCall",
@@ -63,9 +70,16 @@ _TOOL_PARTS = (
     "function_response",
     "toolUse",
     "toolResult",
+    "thought",
 )
 _WHOLE_TIME = re.compile(r":|\d{9}")
 _HOUR_ALONE = re.compile(r"\s*\d\d?[:.]\d\d(?!\.\d{4}|\.\d\d )")
+
+
+class _Unnamed(NamedTuple):
+    """A conversation that has no id, and is still no part of the next one."""
+
+    number: int
 
 
 class _Repeats:
@@ -98,9 +112,11 @@ class LogImport:
         self._options = options
         self._scratch = scratch
         self._times = Times(options.zone, options.date_order, backend.now())
-        self._only_session: object = None
+        self._only: dict[str, str] = {}  # With --session: what tells the file's one conversation.
+        self._conversations = 0
+        self._any_text = False
         self._ids: set[str] = set()
-        self._spellings: dict[str, str] = {}
+        self._folded_ids: dict[str, str] = {}
         self._look_alikes: str | None = None
         self._repeats = _Repeats()
         self._order = self._count = 0
@@ -109,6 +125,8 @@ class LogImport:
     def check(self, rows: Iterable[Row]) -> None:
         self._scratch.add_log(self._lines(rows))
         self._order = self._times.settle()
+        if self._count and not self._any_text:
+            warn("The text of every message is empty. Check that the field named text holds the words.")
         if self._look_alikes:
             warn(f"The ids {self._look_alikes} look alike, but are kept as separate sessions.")
 
@@ -134,29 +152,32 @@ class LogImport:
             last = batch[-1][0]
             progress("Storing", done.added + done.known, self._count)
 
-    def _lines(self, rows: Iterable[Row]) -> Iterator[LogLine]:
+    def _lines(self, rows: Iterable[Row], session: object = None) -> Iterator[LogLine]:
         for row in rows:
             try:
-                yield from self._messages(row, None)
+                if (visible := apps.visible_messages(row)) is None:
+                    yield from self._messages(row, session)
+                    continue
+                own = visible.session or self._unnamed()
+                self.done.skipped += visible.hidden
+                for each in visible.messages:
+                    yield from self._messages(Row(row.line, row.item, apps.FIELDS, each), own)
             except BadValue as problem:
                 raise BadFile(row.line, problem, row.item) from None
 
     def _messages(self, row: Row, session: object) -> Iterator[LogLine]:
         places, values = reading.places_of(row.names), row.values
-        if places.session is not None:
+        if places.session is not None and (session is None or values[places.session] not in (None, "")):
             session = values[places.session]
         if places.role is None and (inner := _inner_rows(row)) is not None:
-            if session is None and self._options.session is None and "id" in row.names:
-                session = values[row.names.index("id")]
-            for each in inner:
-                try:
-                    yield from self._messages(each, session)
-                except BadValue as problem:
-                    raise BadFile(each.line, problem, each.item) from None
+            if places.session is None or session in (None, ""):
+                own = next((values[row.names.index(name)] for name in _IDS if name in row.names), None)
+                session = self._unnamed() if own in (None, "") else own
+            yield from self._lines(inner, session)
             return
         if places.role is None:
             raise reading.lacks("role", row.names)
-        role = reading.role_of(values[places.role])
+        role = _role(values[places.role])
         said = None if places.text is None else values[places.text]
         if said is None or said == "":
             said = reading.other_text(row.names, values)
@@ -169,41 +190,70 @@ class LogImport:
         if places.other_half is not None:
             when = _joined(when, values[places.other_half])
         zone = values[places.zone] if places.zone is not None and places.zone < len(values) else None
+        if self._options.session is not None and session is None and role == USER:
+            self._check_owner(row)
         name, (at, other) = self._session(session), self._times.read(when, row.line, zone)
         later = self._repeats.delay(name, at, role, text)
         self._count += 1
+        self._any_text = self._any_text or bool(text.strip())
         yield name, at + later, other + later, role, text
+
+    def _unnamed(self) -> _Unnamed:
+        self._conversations += 1
+        return _Unnamed(self._conversations)
 
     def _session(self, value: object) -> str:
         if isinstance(value, str):
             value = value.strip() or None
         elif isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
             value = int(value)
-        if value is not None and type(value) not in (str, int):
+        if value is not None and type(value) not in (str, int, _Unnamed):
             raise BadValue(f"{shown(value)} cannot be a session id. Use a string or a whole number.")
         if self._options.session is None:
-            if value is None:
-                raise BadValue("the row names no session. Add that field, or pass --session.")
-            self._note_spelling(str(value))
+            if value is None or isinstance(value, _Unnamed):
+                raise BadValue(
+                    "the row names no session. Add that field or, if the file is one conversation, "
+                    "pass --session."
+                )
+            self._note_look_alike(str(value))
             return str(value)
-        if value is not None:
-            if self._only_session not in (None, str(value)):
-                raise second_session()
-            self._only_session = str(value)
+        if value is not None and self._only.setdefault("", str(value)) != str(value):
+            raise second_session("Give each an id" if isinstance(value, _Unnamed) else None)
         return self._options.session
 
-    def _note_spelling(self, name: str) -> None:
+    def _check_owner(self, row: Row) -> None:
+        for name in _owner_fields(row.names):
+            value = dict(zip(row.names, row.values, strict=False)).get(name)
+            if value not in (None, "") and self._only.setdefault(name, str(value)) != str(value):
+                raise second_session(f"Rename the field {shown(name)} to 'session'")
+
+    def _note_look_alike(self, name: str) -> None:
         """Ids are exact, since joining two people would be worse than splitting one. So only warn."""
         if name in self._ids or len(self._ids) >= _MOST_COMPARED or len(name) > _LONGEST_COMPARED:
             return
         self._ids.add(name)
-        first = self._spellings.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)
+        first = self._folded_ids.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)
         if first != name and self._look_alikes is None:
             self._look_alikes = f"{first!a} and {name!a}"
 
 
-def second_session() -> BadValue:
-    return BadValue("a second session begins, but --session is for a file with only one. Leave it out.")
+def _role(value: object) -> str | None:
+    """None for a row that is no part of the conversation."""
+    if isinstance(value, dict):
+        value = value.get("role")
+    if isinstance(value, str) and (name := value.strip().lower()) in reading.ROLES:
+        return reading.ROLES[name]
+    raise BadValue(f"the role {shown(value)} is unknown. Use user, assistant, system or tool.")
+
+
+def second_session(first: str | None = None) -> BadValue:
+    remedy = f"{first}, and leave it out." if first else "Leave it out."
+    return BadValue(f"a second session begins, but --session is for a file with only one. {remedy}")
+
+
+@lru_cache(maxsize=16)
+def _owner_fields(names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if _OWNER.fullmatch(reading.plain_name(name))]
 
 
 def _joined(when: object, other: object) -> object:
@@ -221,7 +271,7 @@ def _inner_rows(row: Row) -> Iterator[Row] | None:
     found = named.get("messages", lists[0] if len(lists) == 1 else None)
     if found != [] and not (isinstance(found, list) and _are_objects(found)):
         return None
-    return (Row(row.line, item, tuple(each), tuple(each.values())) for item, each in enumerate(found, 1))
+    return (Row.of(each, row.line, item) for item, each in enumerate(found, 1))
 
 
 def _are_objects(values: list[Any]) -> bool:
@@ -234,7 +284,7 @@ def _calls_tools(row: Row) -> bool:
 
 
 def _text(value: object) -> str | None:
-    """None where the content is tool use and nothing else."""
+    """None where the content is tool use or thinking, and nothing else."""
     if isinstance(value, str):
         return value
     if value is None or value != value:  # Null or NaN: how data frames write an empty cell.
@@ -247,7 +297,7 @@ def _text(value: object) -> str | None:
         raise BadValue(f"{shown(value)} is not a message's text. Use a string or a list of parts.")
     texts = [_text(part) for part in value if isinstance(part, str) or _holds_words(part)]
     words = [text for text in texts if text is not None]
-    if not words and any(isinstance(part, dict) and _is_tool_use(part) for part in value):
+    if not words and any(isinstance(part, dict) and _is_unsaid(part) for part in value):
         return None
     return "\n".join(words)
 
@@ -258,5 +308,5 @@ def _holds_words(part: dict[str, Any]) -> bool:
     )
 
 
-def _is_tool_use(part: dict[str, Any]) -> bool:
-    return part.get("type") in ("tool_use", "tool_result") or any(map(part.get, _TOOL_PARTS))
+def _is_unsaid(part: dict[str, Any]) -> bool:
+    return part.get("type") in _UNSAID or any(map(part.get, _TOOL_PARTS))

@@ -6,19 +6,37 @@ import json
 import re
 import reprlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from io import IncrementalNewlineDecoder
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from since._db.messages import ASSISTANT, USER
+import ijson  # type: ignore[import-untyped]
+
 from since._errors import SinceError, warn
 from since._text import decode
 
 LONGEST_ROW = 32_000_000
 """In characters."""
+CHUNK = 1 << 18
+HEADER = "since_export"
+"""The first key of an export."""
 
-DEEPEST = 64
+_DEEPEST = 64
+_TOO_DEEP = f"the JSON is nested more than {_DEEPEST} levels deep. Flatten or remove it."
+_MOST_TITLE_LINES = 50
+_LONGEST_HEADER = 20_000
+_SEPARATORS = ",;\t|"
+_PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"SQLite format 3")
+_JSON = re.compile(r"\s*(\{|\[\s*([\[\]{\"]|$))")
+_PIECE_OF_JSON = re.compile(r'\}|"\s*:')
+_FENCE = re.compile(r"\s*(```|~~~)")
+_NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+# How Python writes a data frame's empty cell. A quote after a letter ends a key, so this is in no string.
+_NAN = re.compile(r'"(?<=\w"): ?NaN\b')
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}")
+_UTF8_LETTER = re.compile(rb"[\xc2-\xc5][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}")
 
 _brief = reprlib.Repr()
 _brief.maxstring = 70
@@ -47,15 +65,16 @@ def too_long(line: int) -> BadFile:
 
 # Where a log has several of these, the earliest wins.
 _NAMES = {
-    "session": "sessionid session conversationid conversation threadid thread chatid chat",
+    "session": "sessionid session conversationid conversation threadid thread chatid chat "
+    "sessionuuid conversationuuid convid dialogid dialogueid",
     "role": "role speaker sender author from type",
     "text": "text content message body msg parts value",
     "time": "timestamp createdat datetime sentat createtime created at ts time date",
     "zone": "timezone tz",
 }
-_ROLES: dict[str, str | None] = {
-    **dict.fromkeys(("user", "human", "customer"), USER),
-    **dict.fromkeys(("assistant", "ai", "bot", "chatbot", "model", "gpt", "agent"), ASSISTANT),
+ROLES: dict[str, str | None] = {
+    **dict.fromkeys(("user", "human", "customer"), "user"),
+    **dict.fromkeys(("assistant", "ai", "bot", "chatbot", "model", "gpt", "agent"), "assistant"),
     **dict.fromkeys(("system", "developer", "tool", "function")),
 }
 _NOISE = re.compile(r"[\W_]+")
@@ -77,7 +96,7 @@ class Places(NamedTuple):
 
 @lru_cache(maxsize=16)
 def places_of(names: tuple[str, ...]) -> Places:
-    plain = [_NOISE.sub("", name).lower() for name in names]
+    plain = [plain_name(name) for name in names]
     found: list[int | None] = []
     for usual in _NAMES.values():
         name = next((name for name in usual.split() if name in plain), None)
@@ -91,27 +110,16 @@ def places_of(names: tuple[str, ...]) -> Places:
 
 def other_text(names: Sequence[str], values: Sequence[object]) -> object:
     """The text of a row whose first such field is empty, as when two logs were merged."""
-    named = {_NOISE.sub("", name).lower(): value for name, value in zip(names, values, strict=False)}
+    named = {plain_name(name): value for name, value in zip(names, values, strict=False)}
     return next(filter(None, map(named.get, ("text", "content", "message", "body"))), None)
+
+
+def plain_name(name: str) -> str:
+    return _NOISE.sub("", name).lower()
 
 
 def lacks(field: str, names: Sequence[str]) -> BadValue:
     return BadValue(f"there is no {field} among {shown(list(names))}. Name that field {field!r}.")
-
-
-def role_of(value: object) -> str | None:
-    """None for a row that is no part of the conversation."""
-    if isinstance(value, dict):
-        value = value.get("role")
-    if isinstance(value, str) and (name := value.strip().lower()) in _ROLES:
-        return _ROLES[name]
-    raise BadValue(f"the role {shown(value)} is unknown. Use user, assistant, system or tool.")
-
-
-_MOST_TITLE_LINES = 50
-_LONGEST_HEADER = 20_000
-_JSON = re.compile(r"\s*(\{|\[\s*([\[\]{\"]|$))")
-_PIECE_OF_JSON = re.compile(r'\}|"\s*:')
 
 
 class Row(NamedTuple):
@@ -120,25 +128,31 @@ class Row(NamedTuple):
     names: tuple[str, ...]
     values: Sequence[Any]
 
+    @classmethod
+    def of(cls, value: dict[str, Any], line: int, item: int) -> "Row":
+        return cls(line, item, tuple(value), tuple(value.values()))
+
 
 def rows(chunks: Iterator[str]) -> Iterator[Row]:
     head = next((chunk for chunk in chunks if chunk), "")
-    start, nearest = 0, None
+    start, nearest, fenced = 0, None, False
     damaged = None  # A first row that lost its start must not pass for a title.
-    filled = ((number, line) for number, line in _numbered(head) if line.strip())
+    filled = ((number, line) for number, line in enumerate(head.split("\n"), 1) if line.strip())
     for number, line in islice(filled, _MOST_TITLE_LINES):
         start = head.index(line, start)
         if _JSON.match(line):
             if damaged:
                 raise BadFile(damaged, "this is not valid JSON. Mend or remove it.")
-            return _from_json(chain([head[start:]], chunks), number)
+            rest = chain([head[start:]], chunks)
+            return _json_rows(_fenced(_lines(rest, number)) if fenced else rest, number, line)
+        fenced ^= _FENCE.match(line) is not None
         start += len(line) + 1
         try:
             header = _as_header(line[:_LONGEST_HEADER])
         except BadValue as problem:
             raise BadFile(number, problem) from None
         if not header.lacking():
-            found = _csv_rows(_lines(chain([head[start:]], chunks)), header, number + 1)
+            found = _csv_rows(_lines(chain([head[start:]], chunks), number + 1), header, number + 1)
             return (Row(at, 0, header.names, cells) for at, cells in found)
         if nearest is None and len(header.lacking()) == 1:
             nearest = BadFile(number, lacks(header.lacking()[0], header.names))
@@ -149,26 +163,6 @@ def rows(chunks: Iterator[str]) -> Iterator[Row]:
         f"{'this is neither JSON nor CSV with a header' if head.strip() else 'the file is empty'}. "
         "Give an export, or a log with the fields session, role, text and time.",
     )
-
-
-def _numbered(head: str) -> Iterator[tuple[int, str]]:
-    return enumerate(head.split("\n"), 1)
-
-
-def _from_json(chunks: Iterator[str], first: int) -> Iterator[Row]:
-    for line, item, value in _json_values(chunks, first):
-        if not isinstance(value, dict):
-            raise BadFile(line, f"{shown(value)} is not a JSON object. Mend or remove it.", item)
-        if value:
-            yield Row(line, item, tuple(value), tuple(value.values()))
-
-
-CHUNK = 1 << 18
-
-_PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"SQLite format 3")
-# Western text has an accent here and there. Other scripts have whole words above ASCII.
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}")
-_UTF8_LETTER = re.compile(rb"[\xc2-\xc5][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}")
 
 
 def text_chunks(read: Callable[[], bytes], encoding: str | None) -> Iterator[str]:
@@ -200,13 +194,13 @@ def text_chunks(read: Callable[[], bytes], encoding: str | None) -> Iterator[str
         warn("The file is not UTF-8, and is read as Windows-1252. For any other encoding, pass --encoding.")
 
 
-def _lines(text: Iterable[str]) -> Iterator[str]:
+def _lines(text: Iterable[str], number: int, bounded: bool = True) -> Iterator[str]:
     """Lines with their ends. Only a line feed ends one."""
     pieces: list[str] = []
-    number, length = 1, 0
+    length = 0
     for chunk in text:
         *whole, rest = chunk.split("\n")
-        if length + len(whole[0] if whole else rest) > LONGEST_ROW:
+        if bounded and length + len(whole[0] if whole else rest) > LONGEST_ROW:
             raise too_long(number)
         if whole:
             whole[0] = "".join([*pieces, whole[0]])
@@ -238,9 +232,6 @@ def _is_utf8(data: bytes, final: bool) -> bool:
 
 def _undecodable(line: int, encoding: str) -> BadFile:
     return BadFile(line, f"the text is not {encoding} throughout. Save it as UTF-8, or pass --encoding.")
-
-
-_SEPARATORS = ",;\t|"
 
 
 class _Header(NamedTuple):
@@ -291,7 +282,7 @@ def _csv_rows(lines: Iterator[str], header: _Header, first: int) -> Iterator[tup
     usual_limit = csv.field_size_limit(LONGEST_ROW)
     try:
         for cells in reader:
-            if any(map(str.strip, cells)) and not _is_header(cells, folded):
+            if any(map(str.strip, cells)) and cells != ["```"] and not _is_header(cells, folded):
                 if len(cells) < needed or any(map(str.strip, cells[width:])):
                     raise BadFile(
                         line,
@@ -306,82 +297,118 @@ def _csv_rows(lines: Iterator[str], header: _Header, first: int) -> Iterator[tup
         csv.field_size_limit(usual_limit)
 
 
-_BETWEEN = re.compile(r"[\s,\ufeff]*")
-_LONGEST_TOKEN = 16  # A value that is merely cut short fails this near the end, unless it is a string.
-_decode = json.JSONDecoder().raw_decode
+def _json_rows(chunks: Iterator[str], first: int, start: str) -> Iterator[Row]:
+    """JSON Lines, an array, or whole values one after another. `start` is the first line."""
+    if start.lstrip().startswith("["):
+        values = _streamed(chunks, first)
+    else:
+        # An export has rows as long as the texts that its store took.
+        values = _line_by_line(_lines(chunks, first, bounded=not start.startswith(f'{{"{HEADER}"')), first)
+    for line, item, value in values:
+        if not isinstance(value, dict):
+            raise BadFile(line, f"{shown(value)} is not a JSON object. Mend or remove it.", item)
+        if value:
+            yield Row.of(value, line, item)
 
 
-def _json_values(text: Iterator[str], line: int) -> Iterator[tuple[int, int, Any]]:
-    """Each value after its line and, where it shares that line, its place in the array."""
-    buffer, start, ended = "", 0, False
-    in_array, item, last_line = False, 0, 0
-    while True:
-        skipped = _BETWEEN.match(buffer, start)
-        assert skipped is not None
-        line += buffer.count("\n", start, skipped.end())
-        start = skipped.end()
-        if start == len(buffer):
-            if ended:
-                break
-        elif buffer[start] == ("]" if in_array else "["):
-            in_array, item, last_line = not in_array, 0, line
-            start += 1
-            continue
-        elif found := _value(buffer, start, ended, line):
-            value, end = found
-            item += in_array
-            yield line, item if line == last_line else 0, value
-            last_line = line
-            line += buffer.count("\n", start, end)
-            start = end
-            continue
-        buffer, ended = _refilled(buffer[start:], text, line)
-        start = 0
-    if in_array:
-        raise BadFile(line, "the array is never closed, so the file may be cut short. Get a whole copy.")
+def _line_by_line(lines: Iterator[str], first: int) -> Iterator[tuple[int, int, Any]]:
+    """For as long as each line is one object, which is several times quicker than streaming."""
+    for number, line in enumerate(lines, first):
+        if text := line.strip(" \t\n,\ufeff"):
+            try:
+                value = json.loads(text)
+            except (json.JSONDecodeError, RecursionError):
+                value = None
+            except ValueError:
+                raise BadFile(number, "a number has thousands of digits. Mend or remove it.") from None
+            if not isinstance(value, dict):
+                yield from _streamed(chain([line], lines), number)
+                return
+            if text.count("{") + text.count("[") > _DEEPEST and _is_too_deep(value):
+                raise BadFile(number, _TOO_DEEP)
+            yield number, 0, value
 
 
-def _value(buffer: str, start: int, ended: bool, line: int) -> tuple[Any, int] | None:
-    """A value and its end, or None where more text is needed."""
+def _streamed(text: Iterable[str], line: int) -> Iterator[tuple[int, int, Any]]:
+    """Each value, or each item of an array, after its line and, where it shares that line, its place."""
+    start = last_line = line
+    in_array, item, depth, begun_at = False, 0, 0, 0
     try:
-        value, end = _decode(buffer, start)
-    except json.JSONDecodeError as error:
-        if not ended and (error.pos > len(buffer) - _LONGEST_TOKEN or error.msg.startswith("Unterminated")):
-            return None
-        failed = line + buffer.count("\n", start, error.pos)
-        where = f"column {error.colno}" if failed == line else f"line {failed}"
-        cause = error.msg.removesuffix(" at")
-        raise BadFile(line, f"this is not valid JSON ({cause} at {where}). Mend or remove it.") from None
-    except RecursionError:
-        raise _too_deep(line) from None
-    except ValueError:
-        raise BadFile(line, "a number has thousands of digits. Mend or remove it.") from None
-    if end - start > LONGEST_ROW:
-        raise too_long(line)
-    if buffer.count("{", start, end) + buffer.count("[", start, end) > DEEPEST and _is_too_deep(value):
-        raise _too_deep(line)
-    return value, end
+        for line, read, events in _json_events(text, start):
+            for event, value in events:
+                if not depth:
+                    if event == ("end_array" if in_array else "start_array"):
+                        in_array, item, last_line = not in_array, 0, line
+                        continue
+                    builder, start = ijson.ObjectBuilder(), line
+                    item += in_array
+                builder.event(event, value)
+                depth += _NESTING.get(event, 0)
+                if depth > _DEEPEST:
+                    raise BadFile(start, _TOO_DEEP)
+                if not depth:
+                    yield start, item if start == last_line else 0, builder.value
+                    last_line, begun_at = start, read
+            if read - begun_at > LONGEST_ROW:
+                raise too_long(start if depth else line)
+    except (ijson.JSONError, ValueError) as error:
+        if isinstance(error, ijson.IncompleteJSONError):
+            what = "the array" if in_array else "a value"
+            problem = f"{what} is never closed). If the file was cut short, get a whole copy."
+        else:
+            problem = f"{str(error).partition(' at')[0][:40]} on line {line}). Mend or remove it."
+        start = start if depth else line
+        raise BadFile(start, f"this is not valid JSON ({problem}", item * (start == last_line)) from None
 
 
-def _refilled(rest: str, text: Iterator[str], line: int) -> tuple[str, bool]:
-    if len(rest) > LONGEST_ROW:
-        raise too_long(line)
-    pieces, length = [rest], len(rest)
+def _json_events(text: Iterable[str], line: int) -> Iterator[tuple[int, int, list[tuple[str, Any]]]]:
+    """The parser's events, a line or less at a time, with the line and the characters read so far."""
+    events = ijson.sendable_list()
+    # The C backend turns half an emoji into "?", and crashes on a number with thousands of digits.
+    parser = ijson.get_backend("python").basic_parse_coro(events, multiple_values=True, use_float=True)
+    read = 0
+    try:
+        for piece in _pieces(text):
+            read += len(piece)
+            try:
+                parser.send(_NAN.sub('":null', piece).encode())
+            finally:  # What precedes a fault tells which row has it.
+                yield line, read, events
+            events.clear()
+            line += piece.endswith("\n")
+        parser.close()
+        yield line, read, events
+    finally:
+        with suppress(ijson.JSONError, ValueError):
+            parser.close()
+
+
+def _pieces(text: Iterable[str]) -> Iterator[str]:
+    """Lines, and long ones in parts. The parser frees its buffer only where a part ends outside a string."""
+    rest = ""
     for chunk in text:
-        pieces.append(chunk)
-        length += len(chunk)
-        if length > min(2 * len(rest), LONGEST_ROW):  # Doubling keeps the repeated parsing linear.
-            return "".join(pieces), False
-    return "".join(pieces), True
+        *lines, last = (rest + chunk).split("\n")
+        yield from (line + "\n" for line in lines)
+        cut = last.rfind('",') + 2 if '",' in last else len(last)
+        if cut:
+            yield last[:cut]
+        rest = last[cut:]
+    if rest:
+        yield rest
 
 
 def _is_too_deep(value: Any) -> bool:
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(DEEPEST):
+    level = [value]
+    for _ in range(_DEEPEST):
         inner = (each for outer in level for each in (outer.values() if isinstance(outer, dict) else outer))
         level = [each for each in inner if isinstance(each, dict | list)]
     return bool(level)
 
 
-def _too_deep(line: int) -> BadFile:
-    return BadFile(line, f"the JSON is nested more than {DEEPEST} levels deep. Flatten or remove it.")
+def _fenced(lines: Iterable[str]) -> Iterator[str]:
+    """Markdown, from inside a code fence on, with all that is outside fences made blank."""
+    inside = True
+    for line in lines:
+        fence = _FENCE.match(line) is not None
+        inside ^= fence
+        yield line if inside and not fence else "\n"

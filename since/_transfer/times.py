@@ -1,10 +1,11 @@
 """The times in a log, as people and programs write them."""
 
 import re
+import unicodedata
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from since._errors import UsageError, warn
 from since._time import DAY, EARLIEST, SECOND, instant, tzinfo_of, zone_name
@@ -16,13 +17,32 @@ _LONGEST = 100
 _NUMBER = re.compile(r"\d+([.,]\d+)?([eE]\+?\d\d?)?", re.ASCII)
 _COMPACT = re.compile(r"(19|20)\d{6}(\d{4}|\d{6})?")
 _CLOCK = re.compile(
-    r"(?:T|\bat |(?<![\d:+]))(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:([ap])\.?m\b\.?)?"
+    r"(?:T|\bat |(?<![\d:+]))(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:([ap])\.? ?m\b\.?)?"
     r" ?((?:utc|gmt)? ?[+-]\d\d?:?(?:\d\d)?|[a-z]+/[\w/+-]+|[a-z]{1,5}\b)?(?: \([\w ]+\))?",
     re.ASCII | re.IGNORECASE,
 )
 # `fromisoformat` takes "14.30" for a fraction of a second past 14:00, and a day's offset for its hour.
 _MISREAD = re.compile(r"[T ]\d\d(:\d\d)?[.,]\d|^\d{4}-\d\d-\d\d[+-]", re.ASCII)
-_DOTTED_CLOCK = re.compile(r"(?<=\d[T ])(\d\d?)\.(\d\d)(?:\.(\d\d))?(?![\d.])", re.ASCII)
+# Other languages' ways, each with how the patterns here expect it.
+_REWRITES = [
+    (re.compile(pattern, re.IGNORECASE), replacement)
+    for pattern, replacement in (
+        (r"(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일]", r"\1-\2-\3 "),
+        (r"(?:星期|[周週]).|.(?:曜日|요일)|\([月火水木金土日월화수목금토일]\)", " "),
+        (r"(\d) ?(?:h|[時时点시]) ?(\d\d?) ?(?:min|[分분]) ?(\d\d?) ?(?:s\b|[秒초])", r"\1:\2:\3"),
+        (r"(\d) ?(?:h|[時时点시]) ?(\d\d)(?: ?(?:min|[分분]))?", r"\1:\2"),
+        (r"\b(?:uhr|um|om|klo?|à|às|alle|ore|a las?|del?|den|в|о|ч)\b\.?|(?<=\d{4}) ?(?:г|р|r)\.", " "),  # noqa: RUF001
+        (r"\s+", " "),
+        (r"(?:(?<=\d[T ])|(?<=\d, ))(\d\d?)\.(\d\d)\.(\d\d)(?![\d.])", r"\1:\2:\3"),
+        (r"(?:(?<=\d[T ])|(?<=\d, ))(\d\d?)\.(\d\d)(?![\d.])", r"\1:\2"),
+        (r"(?:上午|午前|오전|öö) ?([\d:]+)|([\d:]+) ?(?:π\.μ\.|ص)", r" \1\2 AM"),
+        (r"(?:下午|午後|오후|ös) ?([\d:]+)|([\d:]+) ?(?:μ\.μ\.|م(?!\w))", r" \1\2 PM"),
+    )
+]
+_WORD = re.compile(r"[^\s\d.,/-]+")
+_DAY_AND_YEAR = re.compile(r"(\d\d?) (\d{4})|(\d{4}) (\d\d?)")
+_SERIAL_DAYS = 36_526, 73_051  # 2000 to 2100, as spreadsheets count.
+_SERIAL_START = datetime(1899, 12, 30)  # noqa: DTZ001 - a spreadsheet's times have no zone
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.] ?(\d\d?)[-/.] ?(\d\d?)", re.ASCII)
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)", re.ASCII)
 _NAMED_MONTH = re.compile(r"jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec", re.IGNORECASE)
@@ -85,7 +105,8 @@ class Times:
         if when.tzinfo is None:
             own = str(self._row_zone or "").strip()
             if (zone := _zone(own) if own else self._zone) is None:
-                raise BadValue(f"the time {shown(value)} has no zone. Pass --timezone, such as UTC.")
+                kind = ", a spreadsheet's count of days," if _is_serial(str(value).strip()) else ""
+                raise BadValue(f"the time {shown(value)}{kind} has no zone. Pass --timezone, such as UTC.")
             when = when.replace(tzinfo=zone)
         at = instant(when, "time")
         if when.tzinfo is UTC or when.utcoffset() == (again := when.replace(fold=1)).utcoffset():
@@ -102,20 +123,36 @@ def _readings(value: object) -> int | datetime | tuple[datetime | None, datetime
         with suppress(ValueError, ArithmeticError):
             if _COMPACT.fullmatch(text):
                 return datetime.fromisoformat(f"{text[:8]}T{text[8:] or '00'}")
+            if _is_serial(text):
+                return _SERIAL_START + timedelta(seconds=round(Decimal(text.replace(",", ".")) * 86_400))
             if _NUMBER.fullmatch(text):
                 return _epoch(text)
             if not _MISREAD.search(text):
                 with suppress(ValueError):
                     return datetime.fromisoformat(text)
-            return _spelled(_DOTTED_CLOCK.sub(lambda at: at[0].replace(".", ":"), " ".join(text.split())))
+            return _written_out(_rewritten(text))
     raise BadValue(f"{shown(value)} is not a date and time. Write it like 2025-06-25T14:30:00Z.")
+
+
+def _is_serial(text: str) -> bool:
+    first, last = _SERIAL_DAYS
+    return _NUMBER.fullmatch(text) is not None and first <= float(text.replace(",", ".")) < last
+
+
+def _rewritten(text: str) -> str:
+    if not text.isascii():  # Other digits, other spaces and commas, and marks of the writing direction.
+        kept = (c for c in unicodedata.normalize("NFKC", text) if unicodedata.category(c) != "Cf")
+        text = "".join(str(unicodedata.decimal(c, c)) for c in kept).replace("\u060c", ",")
+    for pattern, replacement in _REWRITES:
+        text = pattern.sub(replacement, text)
+    return text
 
 
 def _epoch(text: str) -> int:
     number = Decimal(text.replace(",", "."))
     if "e" in text.lower() and len(number.as_tuple().digits) < 10:
         raise BadValue(f"the time {text} has lost digits, as in a spreadsheet. Save it with all of them.")
-    if number < 10**8:  # A spreadsheet's count of days, or seconds since some start.
+    if number < 10**8:  # Seconds since some start, or a row's number.
         raise BadValue(f"{text} is too small for a time since 1970. Write it like 2025-06-25T14:30:00Z.")
     for limit in (10**11, 10**14, 10**17):  # Seconds, milliseconds, microseconds; then nanoseconds.
         if number < limit:
@@ -123,7 +160,7 @@ def _epoch(text: str) -> int:
     return round(number / 1000)
 
 
-def _spelled(text: str) -> datetime | tuple[datetime | None, datetime | None]:
+def _written_out(text: str) -> datetime | tuple[datetime | None, datetime | None]:
     clock = time()
     if found := _CLOCK.search(text):
         hour, half = int(found[1]), (found[5] or "").lower()
@@ -134,7 +171,7 @@ def _spelled(text: str) -> datetime | tuple[datetime | None, datetime | None]:
         fraction = int((found[4] or "").ljust(6, "0")[:6])
         clock = time(hour, int(found[2]), int(found[3] or 0), fraction, _zone(found[6]) if found[6] else None)
         text = f"{text[: found.start()]} {text[found.end() :]}"
-    days = _days(text.strip(" ,"))
+    days = _days(text.strip(" ,."))
     if isinstance(days, date):
         return datetime.combine(days, clock)
     first, second = (None if day is None else datetime.combine(day, clock) for day in days)
@@ -159,6 +196,8 @@ def _days(text: str) -> date | tuple[date | None, date | None]:
         day_first, month_first = _date(year, two, one), None if found[2] == "." else _date(year, one, two)
         if day_first or month_first:
             return day_first, month_first
+    elif (named := _with_named_month(text)) is not None:
+        return named
     elif _NAMED_MONTH.search(text):
         from dateutil import parser
 
@@ -168,6 +207,41 @@ def _days(text: str) -> date | tuple[date | None, date | None]:
         if a.date() == b.date() and (a.hour, b.hour) == (0, 1):
             return a.date()
     raise ValueError(text)
+
+
+def _with_named_month(text: str) -> date | None:
+    """A day, a month's name, a year and perhaps a weekday, where all languages that have the words agree."""
+    words = _WORD.findall(text.casefold())
+    numbers = _DAY_AND_YEAR.fullmatch(" ".join(re.findall(r"\d+", text)))
+    # "mar" is a weekday too, and then comes first.
+    found = {
+        months[word]
+        for months, weekdays in (_calendars() if numbers else ())
+        for word in [each for each in words if each in months][-1:]
+        if words.count(word) <= 1 + (word in weekdays) and weekdays >= set(words) - {word}
+    }
+    if numbers is None or len(found) != 1:
+        return None
+    return date(int(numbers[2] or numbers[3]), found.pop(), int(numbers[1] or numbers[4]))
+
+
+@cache
+def _calendars() -> list[tuple[dict[str, int], set[str]]]:
+    """For each language that pendulum has, its months by name and the words of its weekdays."""
+    from pkgutil import iter_modules
+
+    import pendulum.locales
+    from pendulum.locales.locale import Locale
+
+    found = []
+    for module in iter_modules(pendulum.locales.__path__):
+        if module.ispkg:
+            names = Locale.load(module.name).get("translations")
+            months = [pair for size in ("wide", "abbreviated") for pair in names["months"][size].items()]
+            days = [day for size in ("wide", "abbreviated") for day in names["days"][size].values()]
+            by_name = {name.casefold().rstrip("."): number for number, name in months}
+            found.append((by_name, set(_WORD.findall(" ".join(days).casefold()))))
+    return found
 
 
 def _date(year: int, month: int, day: int) -> date | None:

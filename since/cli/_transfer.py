@@ -1,5 +1,6 @@
 """`since export` and `since import`."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -12,16 +13,23 @@ from since.cli import _options, _output
 @click.argument("file", default="-", shell_complete=click.Path().shell_complete)
 @_options.db
 @click.option("--session", "session_ids", metavar="ID", multiple=True, help="Only this one. May be repeated.")
-def export(file: str, db: str | None, session_ids: tuple[str, ...]) -> None:
+@_options.as_json
+def export(file: str, db: str | None, session_ids: tuple[str, ...], as_json: bool) -> None:
     """Write sessions as JSON Lines, blocks included.
 
     FILE is made readable by you alone. Without it, the lines go to standard output.
     """
     from since._transfer.exports import export_to
 
+    if as_json and file == "-":
+        raise click.UsageError("With --json, standard output is for the counts. Name a FILE for the export.")
     with _options.existing_store(db) as store:
         done = export_to(store._backend, file, session_ids)
-    click.echo(f"Exported {_many(done.messages, 'message')} in {_many(done.sessions, 'session')}.", err=True)
+    if as_json:
+        counts = {"session_count": done.sessions, "message_count": done.messages}
+        _output.document({"file": os.path.abspath(file), **counts})
+    else:
+        _output.remark(f"Exported {_many(done.messages, 'message')} in {_many(done.sessions, 'session')}.")
 
 
 @click.command(
@@ -35,6 +43,7 @@ def export(file: str, db: str | None, session_ids: tuple[str, ...]) -> None:
 @click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read a date like 01/02/2025.")
 @click.option("--encoding", metavar="NAME", help="The file's encoding.  [default: detected]")
 @click.option("--no-text", is_flag=True, help="Store no message text, as keep_text=False does.")
+@_options.as_json
 def import_(
     file: str,
     db: str | None,
@@ -43,8 +52,9 @@ def import_(
     date_order: str | None,
     encoding: str | None,
     no_text: bool,
+    as_json: bool,
 ) -> None:
-    """Read an export, or a chat log in JSON or CSV.
+    """Read an export, a chat log in JSON or CSV, or ChatGPT's or Claude's zip.
 
     All of FILE (- for standard input) is checked before anything is stored. Importing it again
     adds nothing.
@@ -56,11 +66,17 @@ def import_(
     chosen = Options.checked(session_id, timezone, date_order, encoding)
     with Store(db, keep_text=not no_text) as store, _progress() as show:
         done = import_from(store._backend, file, chosen, show)
+    if as_json:
+        counts = {"added": done.added, "already_stored": done.known, "skipped": done.skipped}
+        _output.document({"session_count": done.sessions, **counts})
+        return
     click.echo(f"Imported {_many(done.added, 'message')} in {_many(done.sessions, 'session')}.")
     if done.known:
         click.echo(f"Skipped {_many(done.known, 'message')} already stored.")
     if done.skipped:
-        click.echo(f"Skipped {_many(done.skipped, 'row')} of system prompts and tool use.")
+        click.echo(
+            f"Skipped {_many(done.skipped, 'row')} outside the conversation, such as prompts and tool use."
+        )
 
 
 def _many(count: int, noun: str) -> str:

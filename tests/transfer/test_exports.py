@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from since import SinceError, Store
 from since._db import schema, transfer
+from since._transfer import reading
 from since.cli import main
 from since.guard import FileTools
 from tests.store.helpers import converse, engine_for
@@ -190,6 +191,13 @@ def test_a_damaged_file_is_refused(origin, history, load, dump, store):
     assert store.sessions() == []
 
 
+def test_an_export_imports_however_long_its_rows_are(origin, history, load, dump, store, monkeypatch):
+    monkeypatch.setattr(reading, "LONGEST_ROW", 100)
+    monkeypatch.setattr(reading, "CHUNK", 64)
+    assert load(dump(origin)).added == 8
+    assert dump(store) == dump(origin)
+
+
 def since(*arguments, **options):
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **options)
 
@@ -201,6 +209,17 @@ def test_the_commands_move_a_store_through_a_pipe(history, tmp_path, target, sto
     assert first.stdout == "Imported 8 messages in 1 session.\n"
     assert "Skipped 8 messages already stored." in again.stdout
     assert len(store.session("alice").messages()) == 8
+
+
+def test_both_commands_count_in_json(history, tmp_path, target, folder):
+    db = "--db", tmp_path / "origin.db"
+    written = json.loads(since("export", "out.jsonl", "--json", *db).stdout)
+    assert written == {"file": str(folder / "out.jsonl"), "session_count": 1, "message_count": 8}
+    for added in (8, 0):
+        read = json.loads(since("import", "out.jsonl", "--json", "--db", target).stdout)
+        assert read == {"session_count": 1, "added": added, "already_stored": 8 - added, "skipped": 0}
+    refused = since("export", "--json", *db)
+    assert (refused.exit_code, refused.stdout) == (2, "")
 
 
 def test_an_export_is_private_and_replaces_only_an_export(history, tmp_path, folder):

@@ -1,5 +1,7 @@
+import io
 import json
 import random
+import tracemalloc
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -33,6 +35,10 @@ SAVED = {
     "indented": json.dumps(ROWS, indent=2),
     "wrapped": json.dumps({"id": 1, "messages": ROWS}, indent=2),
     "titled lines": "Chat log\n\n" + LINES,
+    "fenced lines": f"Here it is:\n\n```jsonl\n{LINES}```\n\nAnything else?\n",
+    "fenced array": f"```json\n{json.dumps(ROWS, indent=2)}\n```",
+    "fenced csv": f"```csv\n{CSV}```\n",
+    "indented objects": "".join(json.dumps(row, indent=2) + "\n" for row in ROWS),
     "csv": CSV,
     "crlf": CSV.replace("\n", "\r\n"),
     "cr": CSV.replace("\n", "\r"),
@@ -80,12 +86,22 @@ def test_a_guessed_encoding_is_named_and_an_unclear_one_refused(load, store):
         *("25.06.2025 16:30", "25/06/2025, 16:30", "6/25/25 4:30 PM", "June 25th, 2025 at 4:30 p.m."),
         *("Wed, 25 Jun 2025 14:30:00 GMT", "25-Jun-25 16:30", "2025-06-25 14:30:00 UTC"),
         *("Wed Jun 25 2025 17:30:00 GMT+0300 (Eastern European Summer Time)", "2025-06-25t14:30:00z"),
-        "Wed Jun 25 16:30:00 2025",
+        *("Wed Jun 25 16:30:00 2025", 45833.6875, "45833,6875"),
+        *("Mittwoch, 25. Juni 2025 um 16:30 Uhr", "mer. 25 juin 2025 à 16h30", "25 giu 2025, 16:30"),
+        *("25 de junio de 2025, 4:30 p.\xa0m.", "6/25/2025, 4:30:00\u202fPM", "25.6.2025 klo 16.30.00"),
+        *("25 июня 2025 г., 16:30", "2025. 06. 25. 16:30:00", "16:30 25/6/2025"),  # noqa: RUF001
+        *("2025年6月25日 下午4:30", "2025年6月25日(水) 16時30分", "2025. 6. 25. 오후 4:30:00"),
+        "٢٥\u200f/٦\u200f/٢٠٢٥، ٤:٣٠ م",
     ],
 )
 def test_spellings_of_a_time(load, store, written):
     load(log(written), zone="Europe/Paris")
     assert times(store) == [AT]
+
+
+def test_a_word_that_is_a_weekday_and_a_month(load, store):
+    load(log("mar, 4 mar 2025", "mar. 24 juin 2025", "mar, 1 jul 2025"), zone="UTC")
+    assert [(at.month, at.day) for at in times(store)] == [(3, 4), (6, 24), (7, 1)]
 
 
 def test_a_date_and_a_time_in_two_columns(load, store):
@@ -117,7 +133,8 @@ def test_the_repeated_hour_follows_the_rows(load, store):
         (log("June 25 10:00 UTC"), "not a date"),
         (log("2025-06-25 10:00 CST"), "ambiguous"),
         (log("2999-01-01T00:00Z"), "a day ahead"),
-        (log(45833.5), "too small"),
+        (log(45833.5), "spreadsheet.*--timezone"),
+        (log(12.5), "too small"),
         (log("1.75086E+12"), "lost digits"),
         (log(True), "not a date"),
         (log(float("nan")), "not a date"),
@@ -147,6 +164,8 @@ def test_a_bad_row_is_named_and_nothing_changes(load, store, small_batches, bad,
         ("session,role,text\na,user,Hi\n", "Line 1: there is no time"),
         ("role,text,Text,time\n", "Line 1: two fields"),
         (json.dumps(ROWS)[:-1], "never closed"),
+        (json.dumps(ROWS, indent=2).replace('"Hi"', "Hi"), "Line 8: .*not valid JSON.*on line 11"),
+        (json.dumps(ROWS).replace('"Hi"', "9" * 10_000), "Line 1, item 2: .*not valid JSON"),
         (json.dumps([*ROWS, {"role": "x"}]), "Line 1, item 3"),
         (LINES[1:], "Line 1: this is not valid JSON"),
         (b"\x1f\x8b\x08\0", "archive"),
@@ -159,10 +178,11 @@ def test_a_bad_file_is_refused(load, store, content, problem):
     assert store.sessions() == []
 
 
-@pytest.mark.parametrize("start", ['{"text": "', HEADER + "a,user,", HEADER + 'a,user,"' + "x\n" * 600])
+@pytest.mark.parametrize(
+    "start", ['{"text": "', '[{"text": "', HEADER + "a,user,", HEADER + 'a,user,"' + "x\n" * 600]
+)
 def test_an_endless_row_is_refused_without_reading_on(load, monkeypatch, start):
-    for module in (reading,):
-        monkeypatch.setattr(module, "LONGEST_ROW", 1000)
+    monkeypatch.setattr(reading, "LONGEST_ROW", 1000)
     monkeypatch.setattr(reading, "CHUNK", 100)
     read = []
     with pytest.raises(SinceError, match="longer than 1,000"):
@@ -272,12 +292,66 @@ def test_the_offset_of_a_day_is_not_taken_for_its_hour(load):
         ({"content": [{"type": "text", "text": {"value": "Hi"}}]}, ["Hi"]),
         ({"parts": [{"text": "Hm", "thought": True}, {"text": "Hi"}]}, ["Hi"]),
         ({"parts": [{"functionCall": {"name": "f"}}]}, []),
-        ({"text": float("nan")}, [""]),
+        ({"content": [{"type": "thinking", "thinking": "Hm"}]}, []),
+        ({"parts": [{"text": "Hm", "thought": True}]}, []),
     ],
 )
 def test_words_are_found_wherever_a_row_keeps_them(load, store, fields, texts):
     load(json.dumps({"id": "a", "messages": [{"role": "user", "time": AT.isoformat(), **fields}]}))
     assert [message.text for message in store.session("a").messages()] == texts
+
+
+@pytest.mark.parametrize("empty", ["", None, float("nan")])
+@pytest.mark.parametrize("whole", [lambda row: row, lambda row: [row]], ids=["line", "array"])
+def test_a_text_column_that_is_wholly_empty_is_imported_with_a_warning(load, store, empty, whole):
+    with pytest.warns(SinceWarning, match="every message is empty"):
+        load(json.dumps(whole({**ROWS[0], "text": empty})))
+    assert said(store.session("a")) == [("user", "")]
+
+
+def test_an_array_keeps_every_character(load, store):
+    texts = ["cut \ud83d", "\ude00 rest \0", '{"a": NaN}', ": NaN,"]
+    load(json.dumps([{**ROWS[0], "text": text} for text in texts]))
+    assert [text for _, text in said(store.session("a"))] == texts
+
+
+def test_a_long_array_is_never_held_whole(monkeypatch):
+    row = json.dumps({**ROWS[0], "text": "word " * 20_000}) + ","
+    data = io.BytesIO(f"[{row * 100}{{}}]".encode())
+    tracemalloc.start()
+    try:
+        count = sum(1 for _ in reading.rows(reading.text_chunks(lambda: data.read(reading.CHUNK), "utf-8")))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert count == 100
+    assert peak < 3_000_000  # Of 10,000,000.
+
+
+def talk(**fields):
+    return {**fields, "messages": [{"role": "user", "text": "Hi", "time": AT.isoformat()}]}
+
+
+@pytest.mark.parametrize(
+    ("content", "remedy"),
+    [
+        (json.dumps([talk(id=1), talk(id=2)]), "Leave it out"),
+        (json.dumps([talk(uuid="a"), talk(uuid="b")]), "Leave it out"),
+        (json.dumps({"id": "file", "chats": [talk(id=1), talk(id=2)]}), "Leave it out"),
+        (json.dumps([talk(), talk()]), "Give each an id"),
+        ("user_id,role,text,time\n1,user,Hi,1750861800\n2,user,Hi,1750861801\n", "'user_id' to 'session'"),
+    ],
+)
+def test_the_session_option_never_joins_two_conversations(load, store, content, remedy):
+    with pytest.raises(SinceError, match=f"a second session.*{remedy}"):
+        load(content, session="c")
+    assert store.sessions() == []
+
+
+def test_the_session_option_names_one_conversation_in_any_number_of_pieces(load, store):
+    assert load(json.dumps([talk(id=1), talk(id=1)]), session="c").sessions == 1
+    assert load(json.dumps({"chats": [talk()]}), session="d").sessions == 1
+    assert load("user_id,role,text,time\n1,user,Hi,1750861800\n0,bot,Hi,1750861801\n", session="e").added == 2
 
 
 def test_joined_files_may_repeat_the_header_in_their_own_way(load):
