@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import ijson  # type: ignore[import-untyped]
 
 from since._errors import SinceError, warn
-from since._text import decode
+from since._text import encoding_of
 
 LONGEST_ROW = 32_000_000
 """In characters."""
@@ -31,12 +31,11 @@ _SEPARATORS = ",;\t|"
 _PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"SQLite format 3")
 _JSON = re.compile(r"\s*(\{|\[\s*([\[\]{\"]|$))")
 _PIECE_OF_JSON = re.compile(r'\}|"\s*:')
+_BEYOND_ASCII = re.compile(r"[A-Za-z]{0,20}[^\0-\x7f]+[A-Za-z]*")
 _FENCE = re.compile(r"\s*(```|~~~)")
 _NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 # How Python writes a data frame's empty cell. A quote after a letter ends a key, so this is in no string.
 _NAN = re.compile(r'"(?<=\w"): ?NaN\b')
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}")
-_UTF8_LETTER = re.compile(rb"[\xc2-\xc5][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}")
 
 _brief = reprlib.Repr()
 _brief.maxstring = 70
@@ -166,32 +165,35 @@ def rows(chunks: Iterator[str]) -> Iterator[Row]:
 
 
 def text_chunks(read: Callable[[], bytes], encoding: str | None) -> Iterator[str]:
-    """`read` gives up to CHUNK bytes, and fewer only at the end."""
+    """Text with plain line ends. `read` gives up to CHUNK bytes, and fewer only at the end."""
     data = read()
-    encoding = encoding or _evident_encoding(data)
-    decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
+    if data.startswith(_PACKED):
+        raise BadFile(1, "this is an archive, a workbook or a database. Unpack it, or save it as CSV.")
+    name = encoding or "ascii"
+    decoder = codecs.getincrementaldecoder(name)()
     newlines = IncrementalNewlineDecoder(None, translate=True)
-    line, first, guessed = 1, True, False
-    while True:
-        following = read() if data else b""
-        if encoding is None and not data.isascii():
-            guessed = not _is_utf8(data + following[:3], final=not following)
-            encoding = "cp1252" if guessed else "utf-8"
-            decoder = codecs.getincrementaldecoder(encoding)()
-        if guessed and (odd := _NOT_WESTERN.search(data) or _UTF8_LETTER.search(data)):
-            raise _undecodable(line + data.count(b"\n", 0, odd.start()), "UTF-8 or Windows-1252")
+    line, first, sample = 1, True, ""
+    while data:
+        following = read()
+        if not encoding and name == "ascii" and (first or not data.isascii()):  # ASCII settles nothing.
+            name = encoding_of(data if data.isascii() else data + following) or "utf-8"
+            decoder = codecs.getincrementaldecoder(name)()
         try:
             text = newlines.decode(decoder.decode(data, not following), not following)
         except UnicodeError as error:
             if isinstance(error, UnicodeDecodeError):
                 line += error.object.count(b"\n", 0, error.start)
-            raise _undecodable(line, encoding or "UTF-8") from None
+            problem = f"the text is not {name} throughout. Save it as UTF-8, or pass --encoding."
+            raise BadFile(line, problem) from None
+        if not sample and (found := _BEYOND_ASCII.search(text)):
+            sample = found[0]
         yield text.lstrip("\ufeff") if first else text
-        if not following:
-            break
         line, first, data = line + text.count("\n"), False, following
-    if guessed:
-        warn("The file is not UTF-8, and is read as Windows-1252. For any other encoding, pass --encoding.")
+    if not encoding and not name.startswith(("ascii", "utf")):
+        warn(
+            f"The file is not UTF-8, and is read as {name.replace('cp1252', 'Windows-1252')}, which gives "
+            f"{shown(sample)}. If that is wrong, delete its sessions and import it with --encoding."
+        )
 
 
 def _lines(text: Iterable[str], number: int, bounded: bool = True) -> Iterator[str]:
@@ -212,26 +214,6 @@ def _lines(text: Iterable[str], number: int, bounded: bool = True) -> Iterator[s
         length += len(rest)
     if length:
         yield "".join(pieces)
-
-
-def _evident_encoding(head: bytes) -> str | None:
-    if head.startswith(_PACKED):
-        raise BadFile(1, "this is an archive, a workbook or a database. Unpack it, or save it as CSV.")
-    found = decode(head[:48]) or decode(head[:46])  # One cut may fall inside a character.
-    return found.encoding if found and found.encoding.startswith(("utf-16", "utf-32")) else None
-
-
-def _is_utf8(data: bytes, final: bool) -> bool:
-    """Judged by the first character above ASCII, so that a damaged file is not taken for another kind."""
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(data, final)
-    except UnicodeDecodeError as error:
-        return not data[: error.start].isascii()
-    return True
-
-
-def _undecodable(line: int, encoding: str) -> BadFile:
-    return BadFile(line, f"the text is not {encoding} throughout. Save it as UTF-8, or pass --encoding.")
 
 
 class _Header(NamedTuple):

@@ -31,12 +31,17 @@ _REWRITES = [
         (r"(?:星期|[周週]).|.(?:曜日|요일)|\([月火水木金土日월화수목금토일]\)", " "),
         (r"(\d) ?(?:h|[時时点시]) ?(\d\d?) ?(?:min|[分분]) ?(\d\d?) ?(?:s\b|[秒초])", r"\1:\2:\3"),
         (r"(\d) ?(?:h|[時时点시]) ?(\d\d)(?: ?(?:min|[分분]))?", r"\1:\2"),
-        (r"\b(?:uhr|um|om|klo?|à|às|alle|ore|a las?|del?|den|в|о|ч)\b\.?|(?<=\d{4}) ?(?:г|р|r)\.", " "),  # noqa: RUF001
+        (r"\b(?:uhr|um|om|klo?|à|às|alle|ore|pukul|o|v|a las?|del?|den)\b\.?", " "),
+        (r"\b[воч]\b\.?|(?<=\d\d) ?[грr]\.", " "),  # noqa: RUF001
         (r"\s+", " "),
         (r"(?:(?<=\d[T ])|(?<=\d, ))(\d\d?)\.(\d\d)\.(\d\d)(?![\d.])", r"\1:\2:\3"),
         (r"(?:(?<=\d[T ])|(?<=\d, ))(\d\d?)\.(\d\d)(?![\d.])", r"\1:\2"),
-        (r"(?:上午|午前|오전|öö) ?([\d:]+)|([\d:]+) ?(?:π\.μ\.|ص)", r" \1\2 AM"),
-        (r"(?:下午|午後|오후|ös) ?([\d:]+)|([\d:]+) ?(?:μ\.μ\.|م(?!\w))", r" \1\2 PM"),
+        # Only after a whole year: these languages put a short one first, where it looks like a day.
+        (r"(\d{4}\D.*?)(?:上午|凌晨|早上|清晨|午前|오전|öö|\bam) ?([\d:]+)$(?<=:\d\d)", r"\1 \2 AM"),
+        (r"(\d{4}\D.*?)(?:下午|中午(?=12)|晚上(?!12)|午後|오후|ös|\bpm) ?([\d:]+)$(?<=:\d\d)", r"\1 \2 PM"),
+        (r"(?<=:\d\d) ?(?:π\.μ\.|ص)$", " AM"),
+        (r"(?<=:\d\d) ?(?:μ\.μ\.|م)$", " PM"),
+        (r"^(\d{4}\. ?\d\d?\. ?\d\d?|\d\d?\. ?\d\d?\. ?\d{4})\.", r"\1"),
     )
 ]
 _WORD = re.compile(r"[^\s\d.,/-]+")
@@ -171,7 +176,9 @@ def _written_out(text: str) -> datetime | tuple[datetime | None, datetime | None
         fraction = int((found[4] or "").ljust(6, "0")[:6])
         clock = time(hour, int(found[2]), int(found[3] or 0), fraction, _zone(found[6]) if found[6] else None)
         text = f"{text[: found.start()]} {text[found.end() :]}"
-    days = _days(text.strip(" ,."))
+    days = _days(text.strip(" ,"))
+    if any(day and day.year < 1900 for day in (days if isinstance(days, tuple) else [days])):
+        raise ValueError(text)  # Of another calendar.
     if isinstance(days, date):
         return datetime.combine(days, clock)
     first, second = (None if day is None else datetime.combine(day, clock) for day in days)

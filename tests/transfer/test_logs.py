@@ -67,12 +67,23 @@ def test_a_chunk_may_end_anywhere(load, store, monkeypatch, form):
     assert len(said(store.session("a"))) == 2
 
 
-def test_a_guessed_encoding_is_named_and_an_unclear_one_refused(load, store):
-    with pytest.warns(SinceWarning, match="Windows-1252"):
+@pytest.mark.parametrize(
+    ("encoding", "words"), [("cp932", "今日は良い天気ですね。"), ("gb18030", "今天天气很好。")]
+)
+def test_the_first_text_beyond_ascii_decides_the_encoding(load, store, monkeypatch, encoding, words):
+    monkeypatch.setattr(reading, "CHUNK", 100)
+    with pytest.warns(SinceWarning, match=f"read as {encoding}"):
+        load((HEADER + "b,user,Hi,1750861800\n" * 9 + f"a,user,{words * 3},1750861800\n").encode(encoding))
+    assert said(store.session("a")) == [("user", words * 3)]
+
+
+def test_a_guessed_encoding_is_named_with_what_it_gives(load, store):
+    with pytest.warns(SinceWarning, match="Windows-1252, which gives 'Zoë'"):
         load(CSV.encode("cp1252"))
     russian = (HEADER + "b,user,Привет,1750861800\n").encode("cp1251")
-    with pytest.raises(SinceError, match=r"Line 2: .*--encoding"):
+    with pytest.warns(SinceWarning, match="which gives '[^П].*--encoding"):
         load(russian)
+    store.delete("b")
     load(russian, encoding="cp1251")
     assert said(store.session("a"))[0][1].startswith("Zoë")
     assert said(store.session("b")) == [("user", "Привет")]
@@ -136,6 +147,8 @@ def test_the_repeated_hour_follows_the_rows(load, store):
         (log(45833.5), "spreadsheet.*--timezone"),
         (log(12.5), "too small"),
         (log("1.75086E+12"), "lost digits"),
+        (log("1403/10/25 10:00 UTC"), "not a date"),
+        (log("25. 6. 14. 오후 4:30"), "not a date"),
         (log(True), "not a date"),
         (log(float("nan")), "not a date"),
         (json.dumps({**ROWS[0], "role": "carol"}), "'carol' is unknown"),
@@ -160,7 +173,7 @@ def test_a_bad_row_is_named_and_nothing_changes(load, store, small_batches, bad,
     [
         (CSV + "a,user,one, two,1750861800\n", "Line 5: .*double quotes"),
         (CSV + 'a,user,"open,1750861800\nmore\n', "Line 5: .*not valid CSV"),
-        (CSV.encode() + b"a,user,\xe9,1750861800\n", "Line 5: .*not utf-8"),
+        (CSV.encode("utf-8-sig") + b"a,user,\xe9,1750861800\n", "Line 5: .*not utf-8"),
         ("session,role,text\na,user,Hi\n", "Line 1: there is no time"),
         ("role,text,Text,time\n", "Line 1: two fields"),
         (json.dumps(ROWS)[:-1], "never closed"),
