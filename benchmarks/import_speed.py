@@ -1,4 +1,7 @@
-"""Messages a second and peak memory of `since import`, start-up included. Argument: how many messages."""
+"""Messages a second and peak memory of `since import`, start-up included.
+
+Arguments: how many messages, and the megabytes of the smaller ChatGPT export.
+"""
 
 import csv
 import json
@@ -7,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zipfile
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -37,6 +41,35 @@ def write(path: Path, count: int, sessions: int) -> Path:
     return path
 
 
+def write_chatgpt(path: Path, megabytes: int) -> int:
+    """A zip of conversations of 20 messages, all on one line as ChatGPT writes them. Gives the messages."""
+    count = written = 0
+    with (
+        zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open("conversations.json", "w") as file,
+    ):
+        while written < megabytes * 10**6:
+            mapping = {
+                str(number): {
+                    "parent": str(number - 1) if number else None,
+                    "children": [str(number + 1)] if number < 19 else [],
+                    "message": {
+                        "author": {"role": "assistant" if number % 2 else "user", "name": None},
+                        "create_time": _START.timestamp() + 7 * (count + number),
+                        "content": {"content_type": "text", "parts": ["some words about the plan, " * 60]},
+                        "metadata": {"model_slug": "a-model", "citations": []},
+                        "recipient": "all",
+                    },
+                }
+                for number in range(20)
+            }
+            conversation = {"conversation_id": f"c{count}", "current_node": "19", "mapping": mapping}
+            written += file.write((b", " if count else b"[") + json.dumps(conversation).encode())
+            count += 20
+        file.write(b"]")
+    return count
+
+
 def measure(work: str, count: int, *arguments: str | Path) -> None:
     command = [sys.executable, "-m", "since", *map(str, arguments)]
     start = time.perf_counter()
@@ -56,8 +89,9 @@ def measure(work: str, count: int, *arguments: str | Path) -> None:
 
 
 def main() -> None:
-    count = int(sys.argv[1]) if sys.argv[1:] else 500_000
-    print(f"{machine()}  (target for import: 20,000 a second, in flat memory)")
+    count = int(sys.argv[1]) if sys.argv[1:] else 50_000
+    megabytes = int(sys.argv[2]) if sys.argv[2:] else 5
+    print(machine())
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for work, file, size, sessions in (
@@ -72,6 +106,10 @@ def main() -> None:
         measure(
             "Import of that export", count, "import", folder / "export.jsonl", "--db", folder / "moved.db"
         )
+        for size in (megabytes, 10 * megabytes):
+            zipped = folder / f"chatgpt-{size}.zip"
+            messages = write_chatgpt(zipped, size)
+            measure(f"ChatGPT's zip of {size} MB", messages, "import", zipped, "--db", f"{zipped}.db")
 
 
 if __name__ == "__main__":

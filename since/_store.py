@@ -1,10 +1,10 @@
 """`Store`: a database of sessions."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache, partial
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from since._backend import Backend, Clock, Handle, SessionId, Settings, session_name
 from since._db import sessions
@@ -17,6 +17,10 @@ from since._db.transaction import Transaction
 from since._errors import StoreError, UsageError
 from since._session import Session
 from since._time import Duration, Zone, count, duration
+
+if TYPE_CHECKING:
+    from since._transfer.exports import Exported
+    from since._transfer.logs import Imported, Options, Progress
 
 
 class Store:
@@ -181,3 +185,15 @@ def session_count(store: Store) -> int:
 
 def remove(store: Store, which: Selection) -> int:
     return store._backend.remove(which)
+
+
+def export_to(store: Store, path: str, session_ids: Sequence[str] = ()) -> "Exported":
+    from since._transfer import exports
+
+    return exports.export_to(store._backend, path, session_ids)
+
+
+def import_from(store: Store, path: str, options: "Options", progress: "Progress") -> "Imported":
+    from since._transfer import importing
+
+    return importing.import_from(store._backend, path, options, progress)

@@ -87,7 +87,7 @@ def _chatgpt(conversation: Object) -> Visible:
 def _chatgpt_text(message: Object) -> str | None:
     role, content = message["author"]["role"], message.get("content") or {}
     if (
-        role not in ("user", "assistant")
+        role in ("system", "tool")
         or message.get("recipient") not in (None, "all")
         or any(map((message.get("metadata") or {}).get, _CHATGPT_HIDDEN))
         or content.get("content_type") not in (None, "text", "multimodal_text", "code")

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
+from io import FileIO
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO
@@ -70,7 +71,7 @@ class _Source:
             if not files:
                 raise _refused(f"{path!r} is a folder with no conversations.json. Name a file.")
             self._size = sum(each.stat().st_size for each in files)
-            members = {each.name: partial(open, each, "rb") for each in files}
+            members = {each.name: partial(FileIO, each) for each in files}
         else:
             file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))  # noqa: SIM115
             head = file.read(4)

@@ -12,11 +12,12 @@ from since._backend import Backend, session_name
 from since._db import messages, sessions
 from since._db.messages import USER, Said
 from since._db.transfer import LogLine, Scratch
-from since._errors import UsageError, warn
+from since._errors import SinceError, UsageError, warn
 from since._time import MINUTE, zone_name
 from since._transfer import apps, reading
 from since._transfer.reading import BadFile, BadValue, Row, shown
 from since._transfer.times import Times
+from since._turns.recording import storable
 
 Progress = Callable[[str, int, int | None], None]
 """Given the step's name, how far it is, and where it ends if that is known."""
@@ -114,7 +115,7 @@ class LogImport:
         self._times = Times(options.zone, options.date_order, backend.now())
         self._only: dict[str, str] = {}  # With --session: what tells the file's one conversation.
         self._conversations = 0
-        self._any_text = False
+        self._any_text = self._from_app = False
         self._ids: set[str] = set()
         self._folded_ids: dict[str, str] = {}
         self._look_alikes: str | None = None
@@ -125,6 +126,8 @@ class LogImport:
     def check(self, rows: Iterable[Row]) -> None:
         self._scratch.add_log(self._lines(rows))
         self._order = self._times.settle()
+        if self._from_app and self._options.session is not None:
+            self._check_same_conversation(self._options.session)
         if self._count and not self._any_text:
             warn("The text of every message is empty. Check that the field named text holds the words.")
         if self._look_alikes:
@@ -133,11 +136,11 @@ class LogImport:
     def store(self, progress: Progress) -> None:
         backend, done, last = self._backend, self.done, None
         for batch in self._scratch.log_batches(self._order):
-            by_session = {
-                name: [(at, Said.of(role, text, backend.keep_text)) for _, at, role, text in lines]
-                for name, lines in groupby(batch, lambda line: line[0])
-            }
             with backend.database.write() as tx:
+                by_session = {
+                    name: [(at, storable(backend, tx, role, text)) for _, at, role, text in lines]
+                    for name, lines in groupby(batch, lambda line: line[0])
+                }
                 states, created = sessions.lock_or_create_all(tx, list(by_session), backend.now())
                 new = [(state, messages.unknown(tx, state, by_session[state.name])) for state in states]
                 messages.add_messages(tx, new)
@@ -152,12 +155,28 @@ class LogImport:
             last = batch[-1][0]
             progress("Storing", done.added + done.known, self._count)
 
+    def _check_same_conversation(self, name: str) -> None:
+        """An app saves a conversation whole, so a session that has none of its messages is another one."""
+        with self._backend.database.read() as tx:
+            state = sessions.load(tx, name)
+            if state is None or not state.totals.messages or not self._count:
+                return
+            for batch in self._scratch.log_batches(self._order):
+                offered = {(at, Said.of(role, text, False)) for _, at, role, text in batch}
+                if len(messages.unknown(tx, state, list(offered))) < len(offered):
+                    return
+        raise SinceError(
+            f"Session {name!r} holds another conversation. Give --session a new id, or leave it out. "
+            "Nothing was imported."
+        )
+
     def _lines(self, rows: Iterable[Row], session: object = None) -> Iterator[LogLine]:
         for row in rows:
             try:
                 if (visible := apps.visible_messages(row)) is None:
                     yield from self._messages(row, session)
                     continue
+                self._from_app = True
                 own = visible.session or self._unnamed()
                 self.done.skipped += visible.hidden
                 for each in visible.messages:

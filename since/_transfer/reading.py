@@ -33,6 +33,9 @@ _JSON = re.compile(r"\s*(\{|\[\s*([\[\]{\"]|$))")
 _PIECE_OF_JSON = re.compile(r'\}|"\s*:')
 _BEYOND_ASCII = re.compile(r"[A-Za-z]{0,20}[^\0-\x7f]+[A-Za-z]*")
 _FENCE = re.compile(r"\s*(```|~~~)")
+_PIECE = re.compile(r"[^\n]+\n?|\n")
+_LAST_COMMA = re.compile(r",(?=\s*\]\s*$)")
+_LONGEST_END = 100
 _NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 # How Python writes a data frame's empty cell. A quote after a letter ends a key, so this is in no string.
 _NAN = re.compile(r'"(?<=\w"): ?NaN\b')
@@ -175,8 +178,9 @@ def text_chunks(read: Callable[[], bytes], encoding: str | None) -> Iterator[str
     line, first, sample = 1, True, ""
     while data:
         following = read()
-        if not encoding and name == "ascii" and (first or not data.isascii()):  # ASCII settles nothing.
-            name = encoding_of(data if data.isascii() else data + following) or "utf-8"
+        # Plain ASCII settles nothing, so the library is asked about the first chunk that has more.
+        if not encoding and name == "ascii" and (not data.isascii() or (first and b"\0" in data)):
+            name = encoding_of(data + following) or "utf-8"
             decoder = codecs.getincrementaldecoder(name)()
         try:
             text = newlines.decode(decoder.decode(data, not following), not following)
@@ -369,14 +373,14 @@ def _pieces(text: Iterable[str]) -> Iterator[str]:
     """Lines, and long ones in parts. The parser frees its buffer only where a part ends outside a string."""
     rest = ""
     for chunk in text:
-        *lines, last = (rest + chunk).split("\n")
-        yield from (line + "\n" for line in lines)
-        cut = last.rfind('",') + 2 if '",' in last else len(last)
-        if cut:
-            yield last[:cut]
-        rest = last[cut:]
-    if rest:
-        yield rest
+        whole = rest + chunk
+        # What may be the file's end is held back: lists written by hand often end in a comma.
+        end = max(len(whole.rstrip(" \t\n,]")), len(whole) - _LONGEST_END)
+        start = whole.rfind("\n", 0, end) + 1
+        cut = whole.rfind('",', start, end) + 1 or start or end
+        yield from _PIECE.findall(whole, 0, cut)
+        rest = whole[cut:]
+    yield from _PIECE.findall(_LAST_COMMA.sub("", rest))
 
 
 def _is_too_deep(value: Any) -> bool:

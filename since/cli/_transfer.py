@@ -19,12 +19,12 @@ def export(file: str, db: str | None, session_ids: tuple[str, ...], as_json: boo
 
     FILE is made readable by you alone. Without it, the lines go to standard output.
     """
-    from since._transfer.exports import export_to
+    from since._store import export_to
 
     if as_json and file == "-":
         raise click.UsageError("With --json, standard output is for the counts. Name a FILE for the export.")
     with _options.existing_store(db) as store:
-        done = export_to(store._backend, file, session_ids)
+        done = export_to(store, file, session_ids)
     if as_json:
         counts = {"session_count": done.sessions, "message_count": done.messages}
         _output.document({"file": os.path.abspath(file), **counts})
@@ -60,12 +60,12 @@ def import_(
     adds nothing.
     """
     from since import Store
-    from since._transfer.importing import import_from
+    from since._store import import_from
     from since._transfer.logs import Options
 
     chosen = Options.checked(session_id, timezone, date_order, encoding)
     with Store(db, keep_text=not no_text) as store, _progress() as show:
-        done = import_from(store._backend, file, chosen, show)
+        done = import_from(store, file, chosen, show)
     if as_json:
         counts = {"added": done.added, "already_stored": done.known, "skipped": done.skipped}
         _output.document({"session_count": done.sessions, **counts})

@@ -86,6 +86,7 @@ def test_chatgpt_keeps_its_order_where_times_are_missing_or_step_back(load, stor
     [
         (node("last", "user", 1, "Hi"), "do not lead back"),
         (node("gone", "user", 1, "Hi"), "do not lead back"),
+        (node("root", "critic", 1, "Hi"), "is unknown"),
         ({"parent": "root", "message": {"text": "Hi"}}, "not laid out"),
     ],
 )
@@ -130,7 +131,9 @@ def test_claude_leaves_out_other_branches(load, store, leaf, last):
 def test_the_session_option_takes_one_conversation_and_never_two(load, store, export):
     with pytest.raises(SinceError, match="item 2: a second session"):
         load(json.dumps(export), session="me")
-    load(json.dumps(export[:1]), session="me")
+    assert [load(json.dumps(export[:1]), session="me").added > 0 for _ in range(2)] == [True, False]
+    with pytest.raises(SinceError, match="'me' holds another conversation"):
+        load(json.dumps(TWO[1:]), session="me")
     assert [session.id for session in store.sessions()] == ["me"]
 
 

@@ -39,6 +39,7 @@ SAVED = {
     "fenced array": f"```json\n{json.dumps(ROWS, indent=2)}\n```",
     "fenced csv": f"```csv\n{CSV}```\n",
     "indented objects": "".join(json.dumps(row, indent=2) + "\n" for row in ROWS),
+    "last comma": json.dumps(ROWS, indent=2).replace("}\n]", "},\n]\n"),
     "csv": CSV,
     "crlf": CSV.replace("\n", "\r\n"),
     "cr": CSV.replace("\n", "\r"),
@@ -173,7 +174,9 @@ def test_a_bad_row_is_named_and_nothing_changes(load, store, small_batches, bad,
     [
         (CSV + "a,user,one, two,1750861800\n", "Line 5: .*double quotes"),
         (CSV + 'a,user,"open,1750861800\nmore\n', "Line 5: .*not valid CSV"),
-        (CSV.encode("utf-8-sig") + b"a,user,\xe9,1750861800\n", "Line 5: .*not utf-8"),
+        pytest.param(
+            (CSV * 5000).encode() + b"a,user,\xe9,1750861800\n", "Line 20001: .*not utf-8", id="byte"
+        ),
         ("session,role,text\na,user,Hi\n", "Line 1: there is no time"),
         ("role,text,Text,time\n", "Line 1: two fields"),
         (json.dumps(ROWS)[:-1], "never closed"),
@@ -320,6 +323,13 @@ def test_a_text_column_that_is_wholly_empty_is_imported_with_a_warning(load, sto
     with pytest.warns(SinceWarning, match="every message is empty"):
         load(json.dumps(whole({**ROWS[0], "text": empty})))
     assert said(store.session("a")) == [("user", "")]
+
+
+def test_a_message_over_the_limit_keeps_its_time_and_not_its_text(load, store, monkeypatch):
+    monkeypatch.setattr("since._turns.recording.LONGEST_TEXT", 5)
+    with pytest.warns(SinceWarning, match="without its text"):
+        load(LINES)
+    assert said(store.session("a")) == [("user", None), ("assistant", "Hi")]
 
 
 def test_an_array_keeps_every_character(load, store):
