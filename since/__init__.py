@@ -12,11 +12,13 @@ if TYPE_CHECKING:
     from since._staleness import Drift, DriftKind, StaleSource
     from since._store import Store
     from since._time import Message, Sitting, Timeline
+    from since._turns.log import LogEntry
 
 __all__ = [
     "Drift",
     "DriftKind",
     "FileError",
+    "LogEntry",
     "Message",
     "NotTracked",
     "Session",
@@ -37,6 +39,7 @@ __all__ = [
 _HOMES = {
     "Drift": "since._staleness",
     "DriftKind": "since._staleness",
+    "LogEntry": "since._turns.log",
     "Message": "since._time",
     "Session": "since._session",
     "Sitting": "since._time",

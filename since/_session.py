@@ -35,6 +35,7 @@ from since._time import (
 )
 from since._turns import turns
 from since._turns.conversation import Conversation
+from since._turns.log import LogEntry, entries
 from since._turns.options import Options, TurnOptions
 from since._turns.recording import storable
 from since._turns.replies import Readers, Watcher
@@ -136,11 +137,17 @@ class Session:
         self, start: datetime | None = None, end: datetime | None = None, limit: int | None = None
     ) -> list[Message]:
         """Messages from `start` up to but not including `end`, oldest first. `limit` keeps the newest."""
-        first = None if start is None else instant(start, "start")
-        last = None if end is None else instant(end, "end")
-        most = None if limit is None else count(limit, "limit")
+        bounds = _bounds(start, end, limit)
         with self._handle.read() as (tx, state):
-            return stored_messages.between(tx, state, first, last, most)
+            return stored_messages.between(tx, state, *bounds)
+
+    def log(
+        self, start: datetime | None = None, end: datetime | None = None, limit: int | None = None
+    ) -> list[LogEntry]:
+        """Like `messages`, with the rounds of tool results too, and the block that each was sent with."""
+        bounds = _bounds(start, end, limit)
+        with self._handle.read() as (tx, state):
+            return entries(tx, state.key, *bounds)
 
     def recall(self, text: str) -> list[Message]:
         """The messages of the time that a text names, oldest first; none where it names no time."""
@@ -205,6 +212,16 @@ class Session:
         """A copy of the conversation with its earlier blocks put back. Records nothing."""
         replayed: M = turns.replay(self._handle, Conversation.readable(messages))
         return replayed
+
+
+def _bounds(
+    start: datetime | None, end: datetime | None, limit: int | None
+) -> tuple[int | None, int | None, int | None]:
+    return (
+        None if start is None else instant(start, "start"),
+        None if end is None else instant(end, "end"),
+        None if limit is None else count(limit, "limit"),
+    )
 
 
 # What the faces need of a session beyond its public methods. None of it is exported.

@@ -133,6 +133,7 @@ turns = Table(
     Column("prefilled", Boolean, nullable=False),
     # A block can be longer than an index entry.
     Column("block_digest", LargeBinary),
+    added(2, _number("added_characters", nullable=True)),
     Index("since_turns_by_digest", "session", "digest", "id"),
     Index("since_turns_by_reply", "session", "digest", "reply", "id"),
     Index("since_turns_by_request", "session", "request", "id"),

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from since._db.transaction import Row, Transaction, decoded, encoded
+from since._db.transaction import NO_LIMIT, Row, Transaction, decoded, encoded
 from since._text import text_digest
 
 LOOK_ALIKES = 16
@@ -33,6 +33,7 @@ class Node:
     idle_since: int | None = None  # The activity before its first attempt.
     reply_slot: int | None = None  # The message id kept for the reply to its human turn.
     prefilled: bool = False
+    added_characters: int | None = None  # By all the blocks of the request that it ended.
 
 
 _FIELDS = [field.name for field in fields(Node)]
@@ -113,6 +114,31 @@ class TurnQueries:
         row["block"] = encoded(node.block)
         row["session"] = self._key
         return row
+
+
+def sent(
+    tx: Transaction, session_key: int, start: int | None, end: int | None, most: int | None
+) -> list[tuple[int, str, str | None, str | None, int | None]]:
+    """Time, role, text, block and added characters of messages and tool rounds, oldest first."""
+    said = """SELECT m.at, m.id, 1, m.role, m.text, t.block, t.added_characters FROM since_messages m
+        LEFT JOIN since_turns t ON t.session = m.session AND t.id = m.turn AND m.role = 'user'
+        WHERE m.session = :session AND m.role IS NOT NULL AND m.at >= :start AND m.at < :end
+        ORDER BY m.at DESC, m.id DESC LIMIT :most"""
+    # A turn's human message has the id before its reply's. A turn with other words than that is a round.
+    rounds = """SELECT t.at, t.reply_slot - 1, 1 + t.id, 'tool', NULL, t.block, t.added_characters
+        FROM since_turns t
+        LEFT JOIN since_messages m ON m.session = t.session AND m.id = t.reply_slot - 1 AND m.role = 'user'
+        LEFT JOIN since_turns asked ON asked.session = t.session AND asked.id = m.turn
+        WHERE t.session = :session AND t.request IS NOT NULL AND t.reply_slot IS NOT NULL
+        AND (asked.id IS NULL OR asked.digest <> t.digest) AND t.at >= :start AND t.at < :end
+        ORDER BY t.id DESC LIMIT :most"""
+    most = NO_LIMIT if most is None else most
+    bounds = {"start": -NO_LIMIT if start is None else start, "end": NO_LIMIT if end is None else end}
+    rows = [
+        row for query in (said, rounds) for row in tx.rows(query, session=session_key, most=most, **bounds)
+    ]
+    newest = sorted(rows, key=lambda row: tuple(row[:3]), reverse=True)[:most]
+    return [(at, role, decoded(text), decoded(block), n) for at, _, _, role, text, block, n in newest[::-1]]
 
 
 def _node(row: Row) -> Node:

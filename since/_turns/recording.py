@@ -24,6 +24,7 @@ from since._turns.conversation import Conversation, Step
 from since._turns.expiry import ToolResults
 from since._turns.files import RequestFiles
 from since._turns.formats.base import CLOSED
+from since._turns.log import added_characters
 from since._turns.matching import DISTINCTIVE, Matcher, Tree
 from since._turns.options import Options
 from since._turns.quoting import Recall
@@ -122,6 +123,7 @@ class Recording:
             self._human_turn(path, attempt[-1] if attempt and attempt[-1].reply is None else None)
         else:
             self._tool_round(path, attempt[-1] if attempt else None)
+        node.added_characters = added_characters(path, self.window(path))
         self._queries.add(self._new)
         return Recorded(path, node.reply_slot)
 

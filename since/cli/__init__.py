@@ -93,6 +93,7 @@ def _drop_output() -> None:
         _files.stamp,
         _history.block,
         _history.events,
+        _history.log,
         _history.recall,
         _history.timeline,
         _mcp.mcp,

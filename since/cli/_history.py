@@ -1,4 +1,4 @@
-"""The commands that show what happened in a session: `timeline`, `block`, `recall` and `events`."""
+"""Looking at one session: `block`, `log`, `recall`, `events` and `timeline`."""
 
 from dataclasses import asdict
 from datetime import datetime, timedelta
@@ -14,7 +14,9 @@ from since.cli import _options, _output
 from since.cli._output import Screen, field, safe
 
 if TYPE_CHECKING:
-    from since import Session
+    from since import LogEntry, Message, Session
+
+_MOST_REPLIES = 100
 
 
 @click.command(epilog=_options.examples("since block", "since block --db app.db --session alice"))
@@ -32,6 +34,46 @@ def block(session_id: str, db: str | None, as_json: bool) -> None:
         _output.document({"session": session.id, "block": text})
     else:
         Screen().line(text)
+
+
+@click.command(epilog=_options.examples("since log --session alice", "since log --limit 20 --json"))
+@_options.limit
+@_options.session
+@_options.db
+@_options.as_json
+def log(limit: int | None, session_id: str, db: str | None, as_json: bool) -> None:
+    """Print the messages, each with the block that it was sent with."""
+    with _options.existing_session(db, session_id) as session:
+        entries, clock = session.log(limit=limit), _WallClock(session)
+        added = _added_to_newest(entries)
+        if added is None and limit is not None:  # The newest may be a reply.
+            added = _added_to_newest(session.log(limit=limit + _MOST_REPLIES))
+    if as_json:
+        _output.document(
+            {"session": session.id, "added_characters": added, "entries": [*map(asdict, entries)]}
+        )
+        return
+    screen = Screen()
+    for entry in entries:
+        if entry.role != "tool" or entry.block:
+            _print_message(screen, clock, entry)
+        if entry.block:  # Its margin is one that no line of a message can have.
+            screen.line((indent(safe(entry.block), "+ ", lambda _: True), "yellow"))
+    if added is not None:
+        _output.remark(f"Blocks added {added:,} characters to the newest request.")
+    elif not entries:
+        _output.remark(f"Session {session.id!r} has no messages yet.")
+
+
+def _added_to_newest(entries: "list[LogEntry]") -> int | None:
+    return next((each.added_characters for each in entries[::-1] if each.added_characters is not None), None)
+
+
+def _print_message(screen: Screen, clock: "_WallClock", message: "Message | LogEntry") -> None:
+    colour = {"user": "cyan", "assistant": "green"}.get(message.role, "magenta")
+    screen.line((f"{clock.text(message.at)}  ", "dim"), (message.role, f"bold {colour}"))
+    if message.role != "tool":  # Indented, so that no line of a message can pass for another's heading.
+        screen.line(indent(safe("(no text stored)" if message.text is None else message.text), "  "))
 
 
 @click.command(
@@ -61,10 +103,7 @@ def recall(words: tuple[str, ...], session_id: str, db: str | None, as_json: boo
         _output.remark(f"Session {session.id!r} has no messages from {when!r} ({clock.zone_text}).")
     screen = Screen()
     for message in messages:
-        colour = "cyan" if message.role == "user" else "green"
-        screen.line((f"{clock.text(message.at)}  ", "dim"), (message.role, f"bold {colour}"))
-        # Indented, so that no line of a message can pass for another's heading.
-        screen.line(indent(safe("(no text stored)" if message.text is None else message.text), "  "))
+        _print_message(screen, clock, message)
 
 
 @click.command(epilog=_options.examples("since events --session agent", "since events --limit 20 --json"))

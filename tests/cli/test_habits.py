@@ -17,7 +17,15 @@ from since.cli import _output, main
 from since.guard import FileTools
 from tests.cli.process import COMMAND, since
 
-ON_A_SESSION = [["timeline"], ["block"], ["stale"], ["events"], ["recall", "today"], ["forget", "--all"]]
+ON_A_SESSION = [
+    ["log"],
+    ["timeline"],
+    ["block"],
+    ["stale"],
+    ["events"],
+    ["recall", "today"],
+    ["forget", "--all"],
+]
 ON_A_STORE = [*ON_A_SESSION, ["sessions"], ["delete", "chat", "-y"], ["prune", "--older-than", "1d", "-y"]]
 HOSTILE = "a\x1b]0;title\x07\x9b2J\x7f\u202e\r\n\tb"
 

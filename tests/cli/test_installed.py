@@ -36,6 +36,7 @@ def test_every_command_runs(shared, folder, server, clock):
     assert "a.txt (content changed)" in run("stale", status=1)
     assert "a.txt (content changed)" in run("block")
     assert "2 messages" in run("timeline")
+    assert "Hello there" in run("log")
     assert "Hello there" in run("recall", "in the last 2 hours")
     FileTools(shared.session("chat")).write("a.txt", "three")
     assert "a.txt" in run("events")
