@@ -175,6 +175,8 @@ class Database:
                 raise
             finally:
                 self._end(tx, lock, using)
+                if self._pool is not None and not isinstance(error, Exception):
+                    self._pool.close()  # An interrupt inside a pool can cost it a place for good.
 
     def _end(self, tx: Transaction | None, lock: "threading.RLock | None", using: "set[Database]") -> None:
         """Safe to repeat, since Ctrl-C can cut it short."""
