@@ -121,7 +121,7 @@ def test_stamping_never_drops_a_tracked_file(run, files):
     assert stale_names(run) == ["a.txt", "b.txt", "c.txt"]
 
 
-def test_forget_takes_any_spelling_or_everything(run, files, folder):
+def test_forget_takes_any_path_to_a_file_or_everything(run, files, folder):
     run("stamp", "a.txt", "b.txt", "c.txt")
     (folder / "link").symlink_to("a.txt")
     assert json.loads(run("forget", "link", "--json").stdout)["forgotten"] == [str(files[0])]

@@ -77,7 +77,7 @@ def test_nothing_to_prune_needs_no_confirmation(run, left):
     assert (result.exit_code, result.stderr) == (0, "Deleted 0 sessions.\n")
 
 
-def test_what_happens_while_the_question_is_open_is_spared(run, left, shared, monkeypatch):
+def test_what_happens_while_the_question_is_open_is_kept(run, left, shared, monkeypatch):
     monkeypatch.setattr(_sessions, "_confirm", lambda *_: shared.session("test/a").record("user", "back"))
     assert run("prune", "--older-than", "36h").stderr == "Deleted 1 session.\n"
     monkeypatch.setattr(_sessions, "_confirm", lambda *_: shared.session("test/c").record("user", "new"))

@@ -106,7 +106,7 @@ def test_a_guessed_encoding_is_named_with_what_it_gives(load, store):
         "٢٥\u200f/٦\u200f/٢٠٢٥، ٤:٣٠ م",
     ],
 )
-def test_spellings_of_a_time(load, store, written):
+def test_ways_to_write_a_time(load, store, written):
     load(log(written), zone="Europe/Paris")
     assert times(store) == [AT]
 
