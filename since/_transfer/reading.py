@@ -189,7 +189,7 @@ def text_chunks(read: Callable[[], bytes], encoding: str | None) -> Iterator[str
                 line += error.object.count(b"\n", 0, error.start)
             problem = f"the text is not {name} throughout. Save it as UTF-8, or pass --encoding."
             raise BadFile(line, problem) from None
-        if not sample and (found := _BEYOND_ASCII.search(text)):
+        if not sample and not text.isascii() and (found := _BEYOND_ASCII.search(text)):
             sample = found[0]
         yield text.lstrip("\ufeff") if first else text
         line, first, data = line + text.count("\n"), False, following
