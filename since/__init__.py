@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING
 from since._errors import FileError, NotTracked, SinceError, SinceWarning, StoreError, UsageError
 
 if TYPE_CHECKING:
-    from since._decorator.calls import current_session
+    from since._block import Context, brief
     from since._decorator.decorator import since_time
-    from since._session import Session, Turn
+    from since._session import Session, Turn, current_session, unrecorded
     from since._staleness import Drift, DriftKind, StaleSource
     from since._store import Store
     from since._time import Message, Sitting, Timeline
     from since._turns.log import LogEntry
 
 __all__ = [
+    "Context",
     "Drift",
     "DriftKind",
     "FileError",
@@ -31,12 +32,15 @@ __all__ = [
     "Timeline",
     "Turn",
     "UsageError",
+    "brief",
     "current_session",
     "since_time",
+    "unrecorded",
 ]
 
-# Loaded on first use, so that `since --help` does not pay for SQLAlchemy.
+# Loaded on first use, so that a program pays only for what it uses.
 _HOMES = {
+    "Context": "since._block",
     "Drift": "since._staleness",
     "DriftKind": "since._staleness",
     "LogEntry": "since._turns.log",
@@ -47,7 +51,9 @@ _HOMES = {
     "Store": "since._store",
     "Timeline": "since._time",
     "Turn": "since._session",
-    "current_session": "since._decorator.calls",
+    "brief": "since._block",
+    "current_session": "since._session",
+    "unrecorded": "since._session",
     "since_time": "since._decorator.decorator",
 }
 

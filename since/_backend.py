@@ -6,14 +6,14 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple, Union
 
-from since._db import files, sessions, sittings
+from since._db import files, messages, sessions, sittings
 from since._db.database import Database, Steps, interruptible
 from since._db.files import Key
 from since._db.sessions import Selection, SessionState
 from since._db.targets import AnyTarget, parse_target
 from since._db.transaction import Transaction
 from since._db.turns import Node
-from since._errors import UsageError
+from since._errors import UsageError, warn
 from since._staleness import FileRecord
 from since._threads import Cache
 from since._time import Duration, Zone, count, duration, instant, zone_name
@@ -31,6 +31,10 @@ _SPARE_NODES = 1000
 _MOST_UNSTORED = 100
 # Deleting in batches lets live chats take their turn at the write lock.
 _DELETED_AT_ONCE = 100
+_REDATED = (
+    "Session {!r} held times over a day ahead of the clock. They were moved back, to follow its last "
+    "activity before them. Check the clock of each host that uses the store."
+)
 
 
 class CachedFiles(NamedTuple):
@@ -46,6 +50,8 @@ class CachedTurns:
         self.key = key
         self.nodes: dict[int, Node] = {}
         self.newest = 0
+        self.last_path: list[Node] = []  # Kept for a default session only.
+        self.warned_shared = False
         # Requests that went out without a new block while the store was down.
         self.unstored: dict[bytes, None] = {}
 
@@ -188,6 +194,9 @@ class Handle:
             allowed = state.max_files
             if self.settings.apply(state):
                 sittings.rebuild(tx, state)
+            if messages.redate(tx, state, backend.now()):
+                backend.turns.drop(self.name)
+                tx.on_commit(lambda: warn(_REDATED.format(self.name)))
             if state.max_files < allowed and state.files_version:
                 files.trim(tx, state.key, state.max_files)
                 state.files_version += 1

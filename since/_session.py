@@ -1,8 +1,9 @@
 """One person's conversation: its messages, its timeline, its files and its blocks."""
 
 import os
-from collections.abc import Hashable, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar, Unpack
 
@@ -23,15 +24,14 @@ from since._time import (
     EARLIEST,
     Duration,
     Message,
-    Sitting,
     Span,
     Timeline,
     Totals,
     Zone,
     count,
     instant,
+    pause,
     to_datetime,
-    to_timedelta,
 )
 from since._turns import turns
 from since._turns.conversation import Conversation
@@ -102,6 +102,13 @@ class Session:
     def __repr__(self) -> str:
         return f"Session({self.id!r})"
 
+    def use(self) -> AbstractContextManager[None]:
+        """In the `with`, this is the current session, and that of calls which name no `session_id`.
+
+        It holds for this thread or task and the tasks that it starts, and for no other.
+        """
+        return _Setting((_used, self), (_current, lambda: self))
+
     def record(self, role: str, text: str, at: datetime | None = None) -> Message:
         """Store a message that did not pass through `prepare` or the decorator.
 
@@ -157,17 +164,7 @@ class Session:
         """The totals and the sittings, as of now."""
         with self._handle.read() as (tx, state):
             spans = sittings.spans(tx, state)
-        now = self._handle.backend.now()
-        gap = state.totals.gap(now)
-        return Timeline(
-            total=to_timedelta(state.totals.total(now)),
-            active=to_timedelta(state.totals.active),
-            gap=None if gap is None else to_timedelta(gap),
-            message_count=state.totals.messages,
-            sittings=[
-                Sitting(to_datetime(span.start), to_datetime(span.end), span.messages) for span in spans
-            ],
-        )
+        return state.totals.timeline(now_of(self), spans)
 
     def block(self, pending: bool = True) -> str:
         """The block that a message sent now would carry. Records nothing.
@@ -181,7 +178,9 @@ class Session:
             out_of_date = sources.stale(tx, state, now)
         totals = state.totals.extended(now, state.sitting_gap, 1) if pending else state.totals
         news = ledger.describe(stale, now)[0] + describe(out_of_date, now)[0]
-        return _block.block(now, state.zone, _block.session_line(totals, now), state.totals.gap(now), news)
+        return _block.block(
+            now, state.zone, _block.session_line(totals, now), pause(state.totals.last_at, now), news
+        )
 
     def prepare(
         self, messages: M, *, compact: bool = False, strict: bool = False, **options: Unpack[PrepareOptions]
@@ -199,8 +198,11 @@ class Session:
         checked = Options.checked(
             "prepare", {"compact": compact, "strict": strict, **options}, "timezone", "sitting_gap"
         )
-        conversation = Conversation.readable(messages, strict=strict)
-        return begin_turn(with_settings(self, settings), conversation, checked, Readers("this turn", checked))
+        readers = Readers("this turn", checked)
+        if is_unrecorded():
+            return passing_turn(messages, readers)
+        conversation = Conversation.readable(messages, strict=strict, rendered=bool(checked.render))
+        return begin_turn(with_settings(self, settings), conversation, checked, readers)
 
     async def aprepare(
         self, messages: M, *, compact: bool = False, strict: bool = False, **options: Unpack[PrepareOptions]
@@ -210,7 +212,7 @@ class Session:
 
     def replay(self, messages: M) -> M:
         """A copy of the conversation with its earlier blocks put back. Records nothing."""
-        replayed: M = turns.replay(self._handle, Conversation.readable(messages))
+        replayed: M = turns.replay(self._handle, Conversation.readable(messages, rendered=True))
         return replayed
 
 
@@ -222,6 +224,45 @@ def _bounds(
         None if end is None else instant(end, "end"),
         None if limit is None else count(limit, "limit"),
     )
+
+
+_current: ContextVar[Callable[[], Session]] = ContextVar("since_current")
+_used: ContextVar[Session | None] = ContextVar("since_used", default=None)
+_unrecorded = ContextVar("since_unrecorded", default=False)
+
+
+def current_session() -> Session:
+    """The session of the decorated call that is running, or of the enclosing `Session.use`.
+
+    Raises:
+        UsageError: There is neither in this thread or task.
+    """
+    if (find := _current.get(None)) is None:
+        raise UsageError(
+            "current_session() works only inside a call of a @since_time function, or under session.use(). "
+            "Elsewhere use store.session(id), or the function's .session."
+        )
+    return find()
+
+
+def unrecorded() -> AbstractContextManager[None]:
+    """Inside the `with`, calls get no block and are not recorded: for titles, classifiers and summaries."""
+    return _Setting((_unrecorded, True))
+
+
+class _Setting:
+    """Not a `contextmanager`: that assigns to a passing exception, which a frozen one refuses."""
+
+    def __init__(self, *values: tuple[ContextVar[Any], Any]) -> None:
+        self._values = values
+
+    def __enter__(self) -> None:
+        self._tokens = [variable.set(value) for variable, value in self._values]
+
+    def __exit__(self, *raised: object) -> None:
+        for token in self._tokens:
+            with suppress(ValueError):  # A finalizer may end it in another context.
+                token.var.reset(token)
 
 
 # What the faces need of a session beyond its public methods. None of it is exported.
@@ -338,3 +379,18 @@ if hasattr(os, "register_at_fork"):
 def _lent(session: Session, *, sending: bool) -> list[FileRecord]:
     notebook = _notebook
     return [] if notebook is None else notebook.stale_for(session, status_of(session), sending=sending)
+
+
+class Current(_Setting):
+    """Makes a session the current one inside a `with`. It is found only if someone asks."""
+
+    def __init__(self, find: Callable[[], Session]) -> None:
+        super().__init__((_current, find))
+
+
+def used_session() -> Session | None:
+    return _used.get()
+
+
+def is_unrecorded() -> bool:
+    return _unrecorded.get()

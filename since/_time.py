@@ -58,6 +58,11 @@ def count(value: int, name: str) -> int:
     return min(value, 2**62)
 
 
+def pause(last: int | None, now: int) -> int | None:
+    """The gap that a block gives: none at all where the clock is so far back that it would be a guess."""
+    return None if last is None or last > now + DAY else max(0, now - last)
+
+
 def to_datetime(microseconds: int) -> datetime:
     return _EPOCH + timedelta(microseconds=microseconds)
 
@@ -304,6 +309,18 @@ class Totals(NamedTuple):
     def not_before_last(self, now: int) -> int:
         """The time to give a live event, so that a clock that steps back reorders nothing."""
         return now if self.last_at is None else max(now, self.last_at)
+
+    def timeline(self, now: int, spans: Iterable[Span]) -> Timeline:
+        gap = self.gap(now)
+        return Timeline(
+            total=to_timedelta(self.total(now)),
+            active=to_timedelta(self.active),
+            gap=None if gap is None else to_timedelta(gap),
+            message_count=self.messages,
+            sittings=[
+                Sitting(to_datetime(span.start), to_datetime(span.end), span.messages) for span in spans
+            ],
+        )
 
     def extended(self, now: int, sitting_gap: int, messages: int) -> "Totals":
         """The totals after activity at `now` that adds so many messages."""

@@ -13,6 +13,10 @@ LOOK_ALIKES = 16
 _IDS_PER_QUERY = 500
 
 
+Piece = tuple[int, int, int]
+"""A stretch of some turn's chain, which is that turn and then its ancestors: its id, where, and how long."""
+
+
 @dataclass(slots=True)
 class Node:
     """A human message or a round of tool results, at one place in one conversation.
@@ -22,7 +26,7 @@ class Node:
 
     id: int
     parent: int | None
-    lineage: tuple[int, ...] | None  # Every ancestor, nearest first, where parents do not lead through them.
+    lineage: tuple[Piece, ...] | None  # Every ancestor, nearest first, where parents lead elsewhere.
     digest: bytes
     request: bytes | None  # Of the request that it ended; None if it was only ever seen as history.
     preceding: bytes  # Of the reply before it, as the caller resent that.
@@ -83,8 +87,10 @@ class TurnQueries:
     def ancestry(self, turn: int, depth: int) -> list[Node]:
         return self._select(_ANCESTRY, turn=turn, depth=depth)
 
-    def by_id(self, ids: Sequence[int]) -> list[Node]:
-        return self._select(f"{_NODES} AND id IN :ids", ids=list(ids[:_IDS_PER_QUERY]))
+    def last_block_at(self) -> int | None:
+        newest = f"SELECT at {_OWNED} AND block IS NOT NULL ORDER BY id DESC LIMIT 1"
+        found: int | None = self._tx.value(newest, session=self._key)
+        return found
 
     def known_requests(self, requests: Sequence[bytes]) -> set[bytes]:
         known: set[bytes] = set()
@@ -109,7 +115,7 @@ class TurnQueries:
 
     def _row(self, node: Node) -> dict[str, Any]:
         row = {name: getattr(node, name) for name in _FIELDS}
-        row["lineage"] = node.lineage and " ".join(map(str, node.lineage))
+        row["lineage"] = node.lineage and " ".join(map(_piece_text, node.lineage))
         row["block_digest"] = None if node.block is None else text_digest(node.block)
         row["block"] = encoded(node.block)
         row["session"] = self._key
@@ -141,9 +147,19 @@ def sent(
     return [(at, role, decoded(text), decoded(block), n) for at, _, _, role, text, block, n in newest[::-1]]
 
 
+def _piece_text(piece: Piece) -> str:
+    """A turn by itself is just its id, as in format 1."""
+    return ":".join(map(str, piece)).removesuffix(":0:1")
+
+
+def _piece(text: str) -> Piece:
+    turn, start, length = map(int, (text if ":" in text else f"{text}:0:1").split(":"))
+    return turn, start, length
+
+
 def _node(row: Row) -> Node:
     number, parent, lineage, digest, request, preceding, reply, block, *rest = row
-    ancestors = tuple(map(int, lineage.split())) if lineage else None
+    ancestors = tuple(map(_piece, lineage.split())) if lineage else None
     node = Node(number, parent, ancestors, digest, request, preceding, reply, decoded(block), *rest)
     node.prefilled = bool(node.prefilled)
     return node

@@ -3,15 +3,13 @@
 import inspect
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from contextvars import ContextVar
 from inspect import Parameter
 from operator import is_
 from typing import Any, NamedTuple
 
-from since._decorator.plan import Plan, disabled
+from since._decorator.plan import Plan, passing
 from since._errors import UsageError, warn
-from since._session import Session, Turn, begin_turn, passing_turn
+from since._session import Current, Session, Turn, begin_turn, passing_turn
 from since._threads import off_loop
 from since._turns.conversation import Conversation
 from since._turns.options import Options
@@ -106,23 +104,6 @@ def _refuse_split_history(names: list[str], function_name: str) -> None:
         )
 
 
-_current: "ContextVar[Call]" = ContextVar("since_session")
-
-
-def current_session() -> Session:
-    """The session of the decorated call that is running.
-
-    Raises:
-        UsageError: No such call is running in this thread or task.
-    """
-    if (call := _current.get(None)) is None:
-        raise UsageError(
-            "current_session() works only inside a call of a @since_time function. Elsewhere use "
-            "store.session(id), or the function's .session."
-        )
-    return call.session
-
-
 class Callee(NamedTuple):
     """A decorated function."""
 
@@ -143,8 +124,9 @@ class Call:
         self._lent: tuple[Any, list[Any], Any, list[Any]] | None = None
         self._added: dict[int, Any] = {}  # Stored history by identity. It is never the caller's.
         self._session: Session | None = None
+        self._used = callee.plan.used()
         self._found: Found | None = None
-        if not disabled():
+        if not passing():
             self._session, self._options = callee.plan.choose(callee.name, callee.default_id, args, kwargs)
             self._found = find(callee.places, args, kwargs)
             # The caller may add to its list while a thread prepares the request.
@@ -156,17 +138,15 @@ class Call:
     def session(self) -> Session:
         if self._session is None:
             plan = self._callee.plan
-            self._session = plan.session(plan.chosen_id(self._callee.default_id, self.args, self.kwargs))
+            self._session = self._used or plan.session(
+                plan.chosen_id(self._callee.default_id, self.args, self.kwargs)
+            )
         return self._session
 
     def prepare(self) -> Turn[Any]:
         """Put the blocks into `args` and `kwargs`."""
         options, readers = self._options, self._callee.readers
-        if (
-            options is None
-            or (conversation := self._conversation(options.strict)) is None
-            or self._found is None
-        ):
+        if options is None or (conversation := self._conversation(options)) is None or self._found is None:
             return passing_turn(None, readers, self.scope)
         turn = begin_turn(self.session, conversation, options, readers, self.scope)
         original, copy = self._found.value, turn.messages
@@ -213,34 +193,31 @@ class Call:
     def _callers(self, messages: Any) -> list[Any]:
         return [each for each in messages if id(each) not in self._added] if self._added else list(messages)
 
-    def _conversation(self, strict: bool) -> Conversation | None:
+    def _conversation(self, options: Options) -> Conversation | None:
         if self._found is None:
             names = ", ".join(place.name for place in self._callee.places if place.name)
             where = names or "its first argument"
             problem = f"No conversation was passed as {where}. Name its parameter with arg=."
         else:
             given = self._found.value if self._snapshot is None else self._snapshot
-            conversation = Conversation(given, strict=strict, arguments=self.kwargs)
+            conversation = Conversation(
+                given, strict=options.strict, rendered=bool(options.render), arguments=self.kwargs
+            )
             if conversation.unreadable is None:
                 return conversation
             problem = conversation.unreadable
             self._pass_on(conversation)
-        if strict:
+        if options.strict:
             raise UsageError(problem)
         warn(f"{self._callee.name} was called without a context block. {problem}")
         return None
 
 
-class _Scope:
-    """Not a `contextmanager`: that assigns to a passing exception, which a frozen one refuses."""
-
+class _Scope(Current):
     def __init__(self, call: Call) -> None:
+        super().__init__(lambda: call.session)
         self._call = call
 
-    def __enter__(self) -> None:
-        self._token = _current.set(self._call)
-
     def __exit__(self, *raised: object) -> None:
-        with suppress(ValueError):  # A finalizer may end it in another context.
-            _current.reset(self._token)
+        super().__exit__()
         self._call._hand_back()

@@ -18,7 +18,7 @@ from since._store import Store
 from since._threads import running_loop
 from since._time import Duration, Zone
 from since._turns import streams
-from since._turns.options import Hook
+from since._turns.options import Hook, Render
 from since._turns.replies import Readers
 
 Function = Callable[..., Any]
@@ -65,6 +65,7 @@ def since_time(
     arg: str | None = None,
     sitting_gap: Duration | None = None,
     compact: bool = False,
+    render: Render | None = None,
     strict: bool = False,
     history: int | None = None,
     recall: bool = False,
@@ -85,6 +86,7 @@ def since_time(
     arg: str | None = None,
     sitting_gap: Duration | None = None,
     compact: bool = False,
+    render: Render | None = None,
     strict: bool = False,
     history: int | None = None,
     recall: bool = False,
@@ -103,7 +105,7 @@ def since_time(
         function: A function, method, coroutine function, generator function or SDK method.
         store: A `Store`, or a callable that returns one. By default `Store()`.
         session_id: One person's conversation, or a callable that is given the call's own
-            arguments. Leave it out only in a single-user program.
+            arguments. Leave it out only under `Session.use`, or in a single-user program.
         timezone: The person's zone, or a callable like `session_id`. None keeps the stored one.
         extract_reply: Gives the text of a result; None from it means "use the built-in readers".
         extract_chunk: The same for one chunk of a stream.
@@ -111,6 +113,7 @@ def since_time(
             `contents` or `prompt`, else the first.
         sitting_gap: The longest pause inside a sitting, as a timedelta or seconds.
         compact: Make the block one line where there is no new sitting and nothing stale.
+        render: Gives the block's words from a `Context`, as `brief` does. `""` sends no block.
         strict: Raise, instead of warning, where a request would go out without its block.
         history: Put at most so many stored messages before the caller's own. Needs `session_id`.
         recall: Quote in the block the messages of a time that the person names. Needs `session_id`.
@@ -132,6 +135,7 @@ def since_time(
         "extract_reply": extract_reply,
         "extract_chunk": extract_chunk,
         "compact": compact,
+        "render": render,
         "strict": strict,
         "history": history,
         "recall": recall,

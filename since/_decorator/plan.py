@@ -8,7 +8,7 @@ from typing import Any
 
 from since._backend import Settings, session_name
 from since._errors import SinceError, StoreError, UsageError, warn
-from since._session import Session
+from since._session import Session, is_unrecorded, used_session, with_settings
 from since._store import Store, default_store, keeps_text, scratch_store, session_in
 from since._time import zone_name
 from since._turns.options import Options
@@ -18,6 +18,11 @@ _OWN_OPTIONS = ("store", "session_id", "timezone", "sitting_gap")
 
 def disabled() -> bool:
     return os.environ.get("SINCE_DISABLE", "").lower() in ("1", "true", "yes", "on")
+
+
+def passing() -> bool:
+    """Whether a call made now only passes through."""
+    return disabled() or is_unrecorded()
 
 
 class Plan:
@@ -48,7 +53,8 @@ class Plan:
             raise UsageError(
                 f"{self.options.text_option} puts stored messages into requests, so it needs an explicit "
                 "session_id: without one, everyone who calls the function would share one memory. "
-                "Give each person an id."
+                "Give each person an id. Under session.use(), write "
+                "session_id=lambda *args, **kwargs: current_session().id."
             )
 
     def default_id(self, name: str) -> str:
@@ -71,6 +77,10 @@ class Plan:
                 options = options._replace(zone_known=False)
                 cause = error if isinstance(error, UsageError) else f"It raised {error!r}."
                 warn(f"The timezone callable of {name} gave no zone, so the time is told in UTC. {cause}")
+        if (used := self.used()) is not None:
+            return with_settings(used, settings), options
+        if self.session_id is None:
+            options = options._replace(shared=True)
         session_id = self.chosen_id(default_id, args, kwargs)
         try:
             store = self._store_now()
@@ -81,6 +91,10 @@ class Plan:
             warn(f"{name} was called without context blocks. {error}")
             return self.session(session_id), None
         return session_in(lambda: store, session_id, settings), options
+
+    def used(self) -> Session | None:
+        """The session of an enclosing `Session.use`, where the options name none."""
+        return used_session() if self.session_id is None else None
 
     def chosen_id(self, default_id: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         if callable(self.session_id):

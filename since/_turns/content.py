@@ -4,19 +4,22 @@ import re
 from functools import partial
 from typing import Any, NamedTuple
 
-from since._block import HEADER
+from since._block import HEADER, SENT
 from since._turns.formats.base import MARKED, MARKED_INPUT, STRING, WireFormat, part_text, replaced
 
 SEPARATOR = "\n\n"
-_JOINT = SEPARATOR + HEADER
+OPENINGS = (HEADER, SENT)
 
 
-def split_block(texts: tuple[str, ...]) -> tuple[tuple[str, ...], str] | None:
-    """The words and the block, if the texts end in something that looks like one."""
+def split_block(texts: tuple[str, ...], rendered: bool = False) -> tuple[tuple[str, ...], str] | None:
+    """The words and the block, if the texts end in what looks like one. A `rendered` one has any look."""
     last = texts[-1]
-    if (cut := last.rfind(_JOINT)) >= 0:
-        return (*texts[:-1], last[:cut]), last[cut + len(SEPARATOR) :]
-    return (texts[:-1], last) if last.startswith(HEADER) else None
+    for opening in (*OPENINGS, "") if rendered else OPENINGS:
+        if (cut := last.rfind(SEPARATOR + opening)) >= 0:
+            return (*texts[:-1], last[:cut]), last[cut + len(SEPARATOR) :]
+        if last.startswith(opening) and (opening or len(texts) > 1):
+            return texts[:-1], last
+    return None
 
 
 def with_block(block: str, first_form: str, content: Any, text_type: str) -> Any:
@@ -70,6 +73,8 @@ class Past(NamedTuple):
     ids: tuple[int, ...]
     block: str | None
     form: str
+    at: int = 0
+    backfilled: bool = False
 
     @property
     def whole(self) -> str:

@@ -13,7 +13,7 @@ from since._block import HEADER
 from since._db.turns import Node
 from since._errors import UsageError, warn
 from since._text import NO_REPLY, SIZE, reply_digest, text_digest, to_bytes
-from since._turns.content import SEPARATOR, Insertion, split_block, with_block, without_block
+from since._turns.content import OPENINGS, SEPARATOR, Insertion, split_block, with_block, without_block
 from since._turns.formats import CHAT, Asked, read_arguments, read_message
 from since._turns.formats.base import (
     ASSISTANT,
@@ -53,6 +53,11 @@ class Step:
     # Where it ends in what looks like a block: that text, and its own text and digest without it.
     held: tuple[str, str, bytes] | None = None
 
+    @property
+    def words(self) -> str:
+        """Its text, less what is plainly a block."""
+        return self.held[1] if self.held and self.held[0].startswith(OPENINGS) else self.text
+
     def holds(self, node: Node) -> bool:
         """Whether the caller kept this node's block in the message."""
         return self.held is not None and node.block == self.held[0] and node.digest == self.held[2]
@@ -72,7 +77,12 @@ class Conversation:
     """
 
     def __init__(
-        self, original: Any, *, strict: bool = False, arguments: Mapping[str, Any] | None = None
+        self,
+        original: Any,
+        *,
+        strict: bool = False,
+        rendered: bool = False,
+        arguments: Mapping[str, Any] | None = None,
     ) -> None:
         # An iterator can be read only once, and what it raises is the caller's own error.
         self.untouched = list(original) if isinstance(original, Iterator) else original
@@ -82,6 +92,7 @@ class Conversation:
         self.added: list[Any] = []
         self.unreadable: str | None = None
         self._strict = strict
+        self._rendered = rendered  # Its blocks may be in the app's own words.
         self._unknown_end: str | None = None
         try:
             self.messages, self._repack = _unpack(self.untouched)
@@ -91,9 +102,9 @@ class Conversation:
             self.unreadable = f"Reading the conversation raised {error!r}. {_REMEDY}"
 
     @classmethod
-    def readable(cls, original: Any, *, strict: bool = False) -> "Conversation":
+    def readable(cls, original: Any, *, strict: bool = False, rendered: bool = False) -> "Conversation":
         """Refuses one that is unreadable."""
-        conversation = cls(original, strict=strict)
+        conversation = cls(original, strict=strict, rendered=rendered)
         if conversation.unreadable is not None:
             raise UsageError(conversation.unreadable)
         return conversation
@@ -189,6 +200,7 @@ class Conversation:
         for_code = False  # The results to come go to a program that the model wrote.
         unknown = None
         last = len(self.messages) - 1
+        mark = SEPARATOR if self._rendered else HEADER
         for index, message in enumerate(self.messages):
             # Nearly every message is this dict with only words in it, and a history can hold thousands.
             if type(message) is dict and len(message) == 2:
@@ -198,7 +210,7 @@ class Conversation:
                 if type(text) is str and role == "assistant":
                     reply = text if reply is None else reply + text
                     continue
-                if type(text) is str and role == "user" and not calls and HEADER not in text:
+                if type(text) is str and role == "user" and not calls and mark not in text:
                     steps.append(
                         Step(index, CHAT, True, form, text, text_digest(text), self._close(reply, ()))
                     )
@@ -251,7 +263,7 @@ class Conversation:
                 preceding, extra = earlier.preceding, earlier.digest + extra
         text, digest = _identity(texts, extra)
         step = Step(index, wire, human, form, text, digest, preceding)
-        if HEADER in text and (split := split_block(texts)):
+        if texts and (self._rendered or HEADER in text) and (split := split_block(texts, self._rendered)):
             step.held = split[1], *_identity(split[0], extra)
         steps.append(step)
 

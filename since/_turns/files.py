@@ -118,7 +118,7 @@ class RequestFiles:
     @property
     def block_tie(self) -> Tie:
         """For what this request's block tells."""
-        return Tie() if self._provider_holds_history else Tie(TURN, self._path[-1].id)
+        return Tie() if self.provider_holds_history else Tie(TURN, self._path[-1].id)
 
     def before_tools(self, reply: Reply) -> LatestTurn:
         """Look at the files that a reply's calls name, before the tools do. Needs no lock."""
@@ -153,7 +153,7 @@ class RequestFiles:
     # What the request holds.
 
     @cached_property
-    def _provider_holds_history(self) -> bool:
+    def provider_holds_history(self) -> bool:
         if self._conversation.provider_holds_history:
             return True
         steps = self._steps  # No provider takes results without their calls, unless it has those already.
@@ -175,7 +175,7 @@ class RequestFiles:
         return (self._path[position].digest + self._steps[position].preceding[SIZE:]).hex()
 
     def _results_tie(self, first: int, last: int) -> Tie:
-        if self._provider_holds_history:
+        if self.provider_holds_history:
             return Tie()
         return Tie(RESULTS, self._path[first].id, tuple({self._digest(first): 0, self._digest(last): 0}))
 
@@ -199,7 +199,7 @@ class RequestFiles:
     def _hold(self, tx: Transaction, state: SessionState) -> None:
         """Sum again the records that this request holds more or less of than the last one did."""
         records = ledger.load(self._backend, tx, state)
-        if self._provider_holds_history or (held := self._held(records.ties)) == records.ties.held:
+        if self.provider_holds_history or (held := self._held(records.ties)) == records.ties.held:
             return
         keys = {key for tie in held ^ records.ties.held for key in records.ties.files[tie]}
         changed = []
@@ -324,7 +324,7 @@ class RequestFiles:
         if kind in (SENT, ANSWERED):
             return Tie()
         again = latest is not None and latest.digest == self._path[-1].digest.hex() if self._path else False
-        if self._provider_holds_history and not again:
+        if self.provider_holds_history and not again:
             return Tie() if kind == TOOL else None
         if kind == CALLING:
             # Its results were never sent, or else they are another conversation's and still to come.
@@ -367,7 +367,7 @@ class RequestFiles:
         return observations.locate(effects, self.base, fingerprints.leads_to(self.base), result)
 
     def _calls(self, first: int, latest: LatestTurn | None) -> Iterator[tuple[int, Touch]]:
-        remembered = list(latest.effects or ()) if latest and self._provider_holds_history else []
+        remembered = list(latest.effects or ()) if latest and self.provider_holds_history else []
         for position, call, result in answered_calls(self._conversation, first):
             match = next(
                 (c for c in remembered if (c[0] == result.id if result.id else c[1] == result.name)), None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from since import _block
 from since._db import messages
 from since._db.messages import USER, Earlier
 from since._db.sessions import SessionState
@@ -39,7 +40,7 @@ def window(
     own = message_id(path[newest]) if newest < len(path) else None
     exchanges = _recent(tx, state, own, most)
     del exchanges[_first_sent(exchanges, conversation, path) :]
-    past = [message for exchange in exchanges for message in exchange]
+    past = [message for asked, reply in exchanges for message in (_dated(asked, state.zone), reply)]
     if past and any((found := read_message(m)) and found[1].kind == ASSISTANT for m in lead):
         if reply_digest(past[-1].text) == first.preceding[:SIZE]:
             past.pop()  # The caller opens with this reply.
@@ -47,6 +48,11 @@ def window(
             start = first.index  # It opens with a greeting.
     form = node.form if path and (node := path[0]) and first.form == STRING else first.form
     return Insertion(start, past, form) if past else None
+
+
+def _dated(asked: Past, zone: str) -> Past:
+    """A message that was backfilled has no block, and its "last week" would be taken for this one's."""
+    return asked._replace(block=_block.dated_line(asked.at, zone)) if asked.backfilled else asked
 
 
 def message_id(node: Node | None) -> int | None:
@@ -94,7 +100,15 @@ def _joined(rows: list[Earlier]) -> Past:
     if not rows:
         return Past(False, text, (), None, STRING)
     last = rows[-1]
-    return Past(last.role == USER, text, tuple(row.id for row in rows), last.block, last.form or STRING)
+    return Past(
+        last.role == USER,
+        text,
+        tuple(row.id for row in rows),
+        last.block,
+        last.form or STRING,
+        last.at,
+        last.turn is None,
+    )
 
 
 def _first_sent(exchanges: list[Exchange], conversation: Conversation, path: Sequence[Node | None]) -> int:
@@ -107,7 +121,7 @@ def _first_sent(exchanges: list[Exchange], conversation: Conversation, path: Seq
         if (own := message_id(path[position] if position < len(path) else None)) is not None:
             ids.add(own)
         elif step.reply != NO_REPLY:
-            unmatched.append((text_digest(step.held[1] if step.held else step.text), step.reply))
+            unmatched.append((text_digest(step.words), step.reply))
     oldest = len(exchanges)
     for position, (asked, reply) in reversed(list(enumerate(exchanges))):
         if asked.ids[-1] in ids:

@@ -1,10 +1,13 @@
 """A session's turns as this process knows them, filled in from the store on demand."""
 
 from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby, islice
+from math import inf
 from typing import NamedTuple
 
 from since._backend import CachedTurns
-from since._db.turns import LOOK_ALIKES, Node, TurnQueries
+from since._db.transaction import NO_LIMIT
+from since._db.turns import LOOK_ALIKES, Node, Piece, TurnQueries
 from since._text import NO_REPLY, SIZE
 from since._turns.conversation import Conversation, Step
 
@@ -18,11 +21,6 @@ class Tree:
         self._by_digest: dict[bytes, list[Node]] | None = None
 
     def cached(self, number: int) -> Node | None:
-        return self._nodes.get(number)
-
-    def node(self, number: int) -> Node | None:
-        if self._queries is not None:
-            self._learn(self._queries.by_id([number]))
         return self._nodes.get(number)
 
     def candidates(self, digest: bytes, reply: bytes, request: bytes) -> list[Node]:
@@ -51,23 +49,45 @@ class Tree:
         """A node and its ancestors, nearest first, loaded in growing batches."""
         nodes, queries = self._nodes, self._queries
         walked = 0
-        yield node
-        while node.lineage is None:
-            if node.parent is None:
-                return
-            if node.parent not in nodes and queries is not None:
-                self._learn(queries.ancestry(node.parent, 16 + 8 * walked))
-            if (parent := nodes.get(node.parent)) is None:
-                return
-            node = parent
-            walked += 1
-            yield node
-        for position, number in enumerate(node.lineage):
-            if number not in nodes and queries is not None:
-                self._learn(queries.by_id(node.lineage[position:]))
-            if number not in nodes:
-                return
-            yield nodes[number]
+        pending: list[Piece] = [(node.id, 0, NO_LIMIT)]
+        while pending:
+            number, skip, wanted = pending.pop()
+            while wanted:
+                if number not in nodes and queries is not None:
+                    self._learn(queries.ancestry(number, 16 + 8 * walked))
+                if (found := nodes.get(number)) is None:
+                    return
+                walked += 1
+                if skip:
+                    skip -= 1
+                else:
+                    wanted -= 1
+                    yield found
+                if found.lineage is not None or found.parent is None:
+                    pending += reversed(_within(found.lineage or (), skip, wanted))
+                    break
+                number = found.parent
+
+    def lineage(self, unstored: list[int], stored: list[Node]) -> tuple[Piece, ...] | None:
+        """For a turn with these ancestors, nearest first. None where following parents gives them.
+
+        It borrows from the chain of the nearest stored one, so that a history which differs from
+        the last in a few places takes a few pieces, however long it is.
+        """
+        ids = [node.id for node in stored]
+        walk = (node.id for node in self.chain(stored[0]))
+        if (chain := list(islice(walk, len(ids)))) == ids:
+            return None
+        places = {number: place for place, number in enumerate([*chain, *islice(walk, len(ids))])}
+        pieces: list[Piece] = [(number, 0, 1) for number in unstored]
+        # Neighbours in both lists are the same distance from their places.
+        for shift, pairs in groupby(enumerate(ids), lambda each: places.get(each[1], inf) - each[0]):
+            run = [number for _, number in pairs]
+            if shift == inf or len(run) == 1:
+                pieces += [(number, 0, 1) for number in run]
+            else:
+                pieces.append((ids[0], places[run[0]], len(run)))
+        return tuple(pieces)
 
     def _learn(self, nodes: list[Node]) -> list[Node]:
         self._nodes.update({node.id: node for node in nodes})
@@ -79,6 +99,16 @@ class Tree:
             for node in newest_first(self._nodes.values()):
                 self._by_digest.setdefault(node.digest, []).append(node)
         return self._by_digest.get(digest, [])
+
+
+def _within(pieces: Iterable[Piece], skip: int, wanted: int) -> list[Piece]:
+    kept = []
+    for turn, start, length in pieces:
+        if (taken := min(length - skip, wanted)) > 0:
+            kept.append((turn, start + skip, taken))
+            wanted -= taken
+        skip = max(0, skip - length)
+    return kept
 
 
 def newest_first(nodes: Iterable[Node]) -> list[Node]:

@@ -4,17 +4,20 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypedDict
 
+from since._block import Context
 from since._errors import UsageError
 from since._files.tool_calls import PathsOf
 from since._time import Duration, count, duration
 
 Hook = Callable[[Any], str | None]
+Render = Callable[[Context], str]
 ToolTtls = Mapping[str, int | None]
 
 
 class TurnOptions(TypedDict, total=False):
     """For `**options`, beside `compact` and `strict`. `since_time` says what each means."""
 
+    render: Render | None
     extract_reply: Hook | None
     extract_chunk: Hook | None
     history: int | None
@@ -30,6 +33,7 @@ class Options(NamedTuple):
 
     compact: bool = False
     strict: bool = False
+    render: Render | None = None
     extract_reply: Hook | None = None
     extract_chunk: Hook | None = None
     history: int = 0
@@ -39,6 +43,7 @@ class Options(NamedTuple):
     writes: Mapping[str, PathsOf] | None = None
     root: str | None = None
     zone_known: bool = True
+    shared: bool = False  # The session is a default one, which every caller gets.
 
     @classmethod
     def checked(cls, taker: str, given: Mapping[str, Any], *others: str) -> "Options":
@@ -70,7 +75,7 @@ def _flag(value: object, name: str) -> bool:
 
 def _hook(value: object, name: str) -> object:
     if value is not None and not _is_sync_function(value):
-        raise UsageError(f"{name} must be a sync function that returns text or None, not {value!r}.")
+        raise UsageError(f"{name} must be a sync function that returns text, not {value!r}.")
     return value
 
 
@@ -126,6 +131,7 @@ def _root(value: object, name: str) -> str | None:
 _CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "compact": _flag,
     "strict": _flag,
+    "render": _hook,
     "extract_reply": _hook,
     "extract_chunk": _hook,
     "history": _history,

@@ -30,7 +30,7 @@ class Recall:
         self._ranges: list[tuple[int, int]] = []
         text = ""
         if conversation.steps and (last := conversation.steps[-1]).human:
-            text = last.held[1] if last.held else last.text  # A block's own dates name nothing.
+            text = last.words  # A block's own dates name nothing.
         self._mentions = _recall.mentions(text)
 
     def resolve(self, tx: Transaction, state: SessionState, now: int) -> None:

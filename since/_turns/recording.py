@@ -1,24 +1,25 @@
 """Storing one request: its turn, its message and its block, under the session's lock."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice, takewhile
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from since import _block
 from since._backend import Backend, CachedTurns
-from since._db import messages, sources
+from since._block import Context
+from since._db import messages, sittings, sources
 from since._db.messages import ASSISTANT, USER, Said
 from since._db.sessions import SessionState
 from since._db.transaction import Transaction
-from since._db.turns import Node, TurnQueries
+from since._db.turns import Node, Piece, TurnQueries
 from since._errors import warn
-from since._files import ledger
-from since._sources import describe
+from since._files import ledger, notices
 from since._staleness import FileRecord, SourceRecord
 from since._text import SIZE
-from since._time import SECOND
-from since._turns import history
+from since._time import SECOND, pause, to_timedelta
+from since._turns import blocks, history
+from since._turns.blocks import Listed, Sent
 from since._turns.content import Insertion
 from since._turns.conversation import Conversation, Step
 from since._turns.expiry import ToolResults
@@ -33,6 +34,7 @@ LONGEST_TEXT = 2_000_000
 """The most characters of one message that are stored."""
 
 _RETRY_WINDOW = 60 * SECOND
+_SITTINGS_IN_CONTEXT = 100  # A bound, so that a turn's cost does not grow with the session.
 
 
 class Recorded(NamedTuple):
@@ -85,6 +87,7 @@ class Recording:
         self._at = self.state.totals.not_before_last(self._now)
         self._new: list[Node] = []
         self.told: list[FileRecord] = []
+        self.stale_items = 0
         self._window: tuple[Insertion | None] | None = None
 
     def window(self, path: list[Node]) -> Insertion | None:
@@ -115,8 +118,7 @@ class Recording:
         node = self._node(self.conversation.steps[-1], path)
         node.request = self.conversation.request_digest(len(path) + 1)
         node.prefilled = self.conversation.prefilled
-        if self._spliced(path):
-            node.lineage = tuple(earlier.id for earlier in reversed(path))
+        node.lineage = self._lineage(path[::-1])
         path.append(node)
         self._follow(path, attempt[-1] if attempt else None)
         if self.conversation.steps[-1].human:
@@ -185,15 +187,10 @@ class Recording:
         self._new.append(node)
         return node
 
-    def _spliced(self, path: list[Node]) -> bool:
-        """Whether following parents from the end of the path leaves it."""
-        expected = [node.id for node in reversed(path)]
-        new = {node.id for node in self._new}
-        known = next((index for index, number in enumerate(expected) if number not in new), len(expected))
-        if known == len(expected):
-            return False
-        chain = islice(self._tree.chain(path[-1 - known]), len(expected) - known)
-        return [node.id for node in chain] != expected[known:]
+    def _lineage(self, ancestors: list[Node]) -> tuple[Piece, ...] | None:
+        unstored = [node.id for node in takewhile(lambda node: node.id >= self._new[0].id, ancestors)]
+        stored = ancestors[len(unstored) :]
+        return self._tree.lineage(unstored, stored) if stored else None
 
     def _human_turn(self, path: list[Node], failed: Node | None) -> None:
         state, node = self.state, path[-1]
@@ -213,16 +210,12 @@ class Recording:
         out_of_date = self._out_of_date(path)
         if node.form == CLOSED:
             return
-        gap = self._gap(node)
-        lists = self._tell(self.stale, out_of_date)
+        quotes = []
         if self.recall is not None:
             window = self.window(path)
-            lists += self.recall.lines(self.tx, state, path, window.past if window else (), self._zone())
-        quiet = not lists and gap is not None and gap <= state.sitting_gap
+            quotes = self.recall.lines(self.tx, state, path, window.past if window else (), self._zone())
         session = _block.session_line(None if began_earlier else state.totals, self._now)
-        node.block = _block.block(
-            self._now, self._zone(), session, gap, lists, one_line=self.options.compact and quiet
-        )
+        self._write_block(path, session, self.stale, out_of_date, quotes)
 
     def _tool_round(self, path: list[Node], attempt: Node | None) -> None:
         state, node = self.state, path[-1]
@@ -234,17 +227,80 @@ class Recording:
         out_of_date = self._out_of_date(path)
         if node.form == CLOSED:
             return
-        gap = self._gap(node)
-        pause = gap if gap is not None and gap > state.sitting_gap else None
         news = ledger.untold(self.backend, self.tx, state, self.stale)
         untold = [record for record in out_of_date if not record.told]
-        told_before = attempt.block if attempt else None
-        if news or untold or pause is not None:
-            # The model never saw what an earlier attempt told, so that is news still.
-            lists = self._tell(self.stale, out_of_date) if told_before else self._tell(news, untold)
-            node.block = _block.block(self._now, self._zone(), None, pause, lists)
+        node.block = attempt.block if attempt else None
+        if news or untold or self._opens_sitting(node) or self._clock_is_stale(path, attempt):
+            if node.block:  # The model never saw what an earlier attempt told, so that is news still.
+                news, untold = list(self.stale), out_of_date
+            self._write_block(path, None, news, untold, [])
+
+    def _clock_is_stale(self, path: list[Node], attempt: Node | None) -> bool:
+        if attempt and attempt.block:
+            told_at: int | None = attempt.at
+        elif self.files.provider_holds_history:
+            told_at = self._queries.last_block_at()
         else:
-            node.block = told_before
+            told_at = next((node.at for node in reversed(path) if node.block), None)
+        return _block.clock_is_stale(told_at, self._now, self._zone(), self.state.sitting_gap)
+
+    def _write_block(
+        self,
+        path: list[Node],
+        session: str | None,
+        files: Sequence[FileRecord],
+        out_of_date: Sequence[SourceRecord],
+        quotes: list[str],
+    ) -> None:
+        """`session` is the block's `Session:` line, which a tool round goes without."""
+        state, node, now, zone = self.state, path[-1], self._now, self._zone()
+        gap, opens = self._gap(node), self._opens_sitting(node)
+        shown_gap = gap if session or opens else None
+        listed = Listed.of(files, out_of_date, now, self.options.root)
+        lists = listed.lines + quotes
+        one_line = self.options.compact and bool(session) and gap is not None and not opens and not lists
+        text = _block.block(now, zone, session, shown_gap, lists, one_line=one_line)
+        if (render := self.options.render) is not None:
+            context = self._context(gap, files, out_of_date, text)
+            short, unnamed = text, listed
+            if not opens and blocks.says_the_day(
+                earlier := self._sent(path), state.sitting_start or 0, now, zone
+            ):
+                unnamed = blocks.not_yet_named(earlier, files, out_of_date, now, self.options.root)
+                short = "\n".join([_block.sent_line(now, zone, shown_gap), *unnamed.lines, *quotes])
+            text = blocks.rendered(render, _block.with_brief(context, short), self.tx)
+            listed = unnamed if short in text else listed
+        node.block = text or None
+        if text:
+            self.told = listed.files
+            ledger.mark_told(self.backend, self.tx, state, listed.files, self.files.block_tie)
+            sources.put(
+                self.tx, state, [each._replace(told=True) for each in listed.sources if not each.told]
+            )
+
+    def _context(
+        self, gap: int | None, files: Sequence[FileRecord], out_of_date: Sequence[SourceRecord], text: str
+    ) -> Context:
+        state, elapsed = self.state, None if gap is None else to_timedelta(gap)
+        timeline = state.totals.timeline(
+            self._now, sittings.latest_spans(self.tx, state, _SITTINGS_IN_CONTEXT)
+        )
+        return Context(
+            now=_block.wall_clock(self._now, self._zone()),
+            gap=elapsed,
+            timeline=replace(timeline, gap=elapsed),
+            new_sitting=gap is None or gap > state.sitting_gap,
+            files=[notices.drift_of(record) for record in {r.real_path: r for r in files}.values()],
+            sources=[record.public() for record in out_of_date],
+            text=text,
+        )
+
+    def _sent(self, path: list[Node]) -> list[Sent]:
+        """The request's earlier blocks, oldest first."""
+        window = self.window(path)
+        return [
+            Sent(each.at, each.block) for each in (*(window.past if window else ()), *path[:-1]) if each.block
+        ]
 
     def _resume(self, node: Node, failed: Node | None) -> None:
         """Note activity that is no new message. The model never saw a failed attempt, so it ends no gap."""
@@ -253,7 +309,10 @@ class Recording:
         messages.add_activity(self.tx, self.state, self._at)
 
     def _gap(self, node: Node) -> int | None:
-        return None if node.idle_since is None else max(0, self._now - node.idle_since)
+        return pause(node.idle_since, self._now)
+
+    def _opens_sitting(self, node: Node) -> bool:
+        return (self._gap(node) or 0) > self.state.sitting_gap
 
     def _zone(self) -> str | None:
         return self.state.zone if self.options.zone_known else None
@@ -264,15 +323,9 @@ class Recording:
         stale = sources.stale(self.tx, self.state, self._now)
         if self.tool_results is None and stale:  # Tool results are those of some other request.
             sources.remove(self.tx, self.state, [record for record in stale if record.origin is not None])
-            return [record for record in stale if record.origin is None]
+            stale = [record for record in stale if record.origin is None]
+        self.stale_items = len(self.stale) + len(stale)
         return stale
-
-    def _tell(self, stale: Sequence[FileRecord], out_of_date: Sequence[SourceRecord]) -> list[str]:
-        lines, self.told = ledger.describe(stale, self._now, self.options.root)
-        ledger.mark_told(self.backend, self.tx, self.state, self.told, self.files.block_tie)
-        more, listed = describe(out_of_date, self._now)
-        sources.put(self.tx, self.state, [each._replace(told=True) for each in listed if not each.told])
-        return lines + more
 
     def _began_earlier(self, path: list[Node]) -> bool:
         """Whether the oldest answered human turn of the request is one that the store never saw."""
@@ -280,7 +333,8 @@ class Recording:
         for position, (step, node) in enumerate(zip(steps[:-1], path, strict=False)):
             if not step.human or steps[position + 1].index == step.index + 1:
                 continue
-            if node.request is not None:
+            # One that turned up in a session already under way is a summary, or the like.
+            if node.request is not None or node.at > (self.state.totals.first_at or node.at):
                 return False
             known = [(USER, Said.of(USER, step.text, False).digest)]
             if (

@@ -1,12 +1,14 @@
 """From a caller's request to the one that is sent, and from the reply to the store."""
 
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
 from since._backend import Backend, CachedTurns, Handle
+from since._block import without_echo
 from since._db import messages
 from since._db.sessions import SessionState
 from since._db.turns import Node, TurnQueries
@@ -22,6 +24,8 @@ from since._turns.matching import Matcher, Tree
 from since._turns.options import Options
 from since._turns.quoting import Recall
 from since._turns.recording import Recording, earlier_turns, storable
+
+_DEBUG = 10
 
 
 class OpenReply(Protocol):
@@ -65,6 +69,8 @@ class Prepared:
     told: Sequence[FileRecord] = ()  # The stale files that its block names.
     output_tool = ""
     files: RequestFiles | None = None
+    path: Sequence[Node | None] = ()  # The turn behind each step, where there is one.
+    stale_items = 0
     message_count = 0  # Of the session, with this request.
 
     def __init__(self, handle: Handle, request: Any) -> None:
@@ -90,7 +96,8 @@ class Prepared:
             if reply.calls_tools:
                 messages.add_activity(tx, state, at)
             else:
-                said = storable(backend, tx, messages.ASSISTANT, reply.text)
+                text = reply.text and without_echo(reply.text, self.node and self.node.block)
+                said = storable(backend, tx, messages.ASSISTANT, text)
                 messages.add(
                     tx, state, said, at, turn=self.node.id if self.node else None, slot=self.reply_slot
                 )
@@ -151,6 +158,41 @@ def begin(
     handle: Handle, conversation: Conversation, options: Options, lent: Sequence[FileRecord]
 ) -> Prepared:
     """Store a request's block, and only then give out the request. `lent` are a notebook's stale files."""
+    started = time.perf_counter()
+    prepared = _begin(handle, conversation, options, lent)
+    _report(prepared, len(conversation.steps), time.perf_counter() - started)
+    return prepared
+
+
+def _report(prepared: Prepared, steps: int, seconds: float) -> None:
+    """One DEBUG record, and the same on the current span, where the app uses logging or OpenTelemetry."""
+    logging, trace = sys.modules.get("logging"), sys.modules.get("opentelemetry.trace")
+    log = logging.getLogger("since") if logging else None
+    with suppress(Exception):  # Another thread may still be importing it.
+        span = trace.get_current_span() if trace else None
+        if not (log and log.isEnabledFor(_DEBUG)) and not (span and span.is_recording()):
+            return
+        earlier = [
+            node for node in prepared.path[: steps - 1] if node is not None and node.request is not None
+        ]
+        facts = {
+            "session_id": prepared.handle.name,
+            "stored": bool(prepared.key),
+            "blocks_replayed": sum(node.block is not None for node in earlier),
+            "unmatched_messages": max(0, steps - 1) - len(earlier),
+            "stale_items": prepared.stale_items,
+            "added_characters": (prepared.node and prepared.node.added_characters) or 0,
+            "duration_ms": round(seconds * 1000, 3),
+        }
+        if log:
+            log.debug("Prepared a turn: %s", facts, extra={"since": facts})
+        if span:
+            span.set_attributes({f"since.{name}": value for name, value in facts.items()})
+
+
+def _begin(
+    handle: Handle, conversation: Conversation, options: Options, lent: Sequence[FileRecord]
+) -> Prepared:
     if not conversation.asked.compaction:
         conversation.check_newest()
     with surviving(handle.backend, strict=options.strict):
@@ -158,7 +200,7 @@ def begin(
             return Prepared(handle, replay(handle, conversation))
         return _stored(handle, conversation, options, lent)
     with surviving_bugs(strict=False):
-        return Prepared(handle, _unstored(handle, conversation, options))
+        return _unstored(handle, conversation, options)
     return Prepared(handle, conversation.untouched)
 
 
@@ -196,6 +238,8 @@ def _stored(
         window = recording.window(path)
     cached.newest = state.last_turn
     cached.keep(path)
+    if options.shared and path:
+        _warn_if_shared(handle.name, cached, path, state.sitting_gap)
     if path and cached.unstored:
         cached.unstored.pop(conversation.request_digest(len(path)), None)
     _remember(handle, cached)
@@ -204,22 +248,38 @@ def _stored(
     prepared.told, prepared.message_count = recording.told, state.totals.messages
     prepared.output_tool = conversation.asked.output_tool
     prepared.files = files if path else None
+    prepared.path, prepared.stale_items = path, recording.stale_items
     return prepared
 
 
-def _unstored(handle: Handle, conversation: Conversation, options: Options) -> Any:
+def _warn_if_shared(name: str, cached: CachedTurns, path: list[Node], sitting_gap: int) -> None:
+    """Warn once where a conversation goes on after an unrelated one, all within a sitting."""
+    before, cached.last_path = cached.last_path, path
+    if cached.warned_shared or not before or len(path) < 2 or (previous := path[-2]).request is None:
+        return
+    between = previous.id < before[-1].id and path[-1].at - previous.at <= sitting_gap
+    if between and {node.id for node in before}.isdisjoint(node.id for node in path):
+        cached.warned_shared = True
+        warn(
+            f"The default session {name!r} is serving several conversations at a time, so each is told of "
+            "the others' times, counts and files. Give each person a session_id, or use session.use(). "
+            "Put side calls, such as titles, under since.unrecorded()."
+        )
+
+
+def _unstored(handle: Handle, conversation: Conversation, options: Options) -> Prepared:
     """The request with every earlier block that can still be had: a locked or full store can be read."""
-    with surviving_bugs(strict=False), suppress(StoreError):
-        with handle.read() as (tx, state):
-            path = _known_turns(
-                handle, conversation, _cached(handle.backend, state), TurnQueries(tx, state.key)
-            )
-            window = (
-                history.window(tx, state, conversation, path, options.history) if options.history else None
-            )
-        return conversation.stamped(path, window)
-    cached = handle.backend.turns.get(handle.name) or CachedTurns()
-    return conversation.stamped(_known_turns(handle, conversation, cached, None))
+    path = window = None
+    with surviving_bugs(strict=False), suppress(StoreError), handle.read() as (tx, state):
+        path = _known_turns(handle, conversation, _cached(handle.backend, state), TurnQueries(tx, state.key))
+        window = history.window(tx, state, conversation, path, options.history) if options.history else None
+    if path is None:
+        path = _known_turns(
+            handle, conversation, handle.backend.turns.get(handle.name) or CachedTurns(), None
+        )
+    prepared = Prepared(handle, conversation.stamped(path, window))
+    prepared.path = path
+    return prepared
 
 
 def _known_turns(

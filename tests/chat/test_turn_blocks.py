@@ -104,7 +104,10 @@ def test_tool_rounds_keep_a_sitting_going_and_are_not_counted(bot, clock):
     history = [user("work")]
     for number in range(4):
         sent = bot.send(history, CALL)
-        assert sent[1:] == history[1:]
+        told = {
+            4: tool(1) | {"content": f"done\n\n{HEADER}\nNow: Tue Jun 30 2026, 06:14 PM (evening), UTC+05:30"}
+        }
+        assert sent[1:] == [told.get(place, message) for place, message in enumerate(history)][1:]
         clock.advance(minutes=20)
         history += [CALL, tool(number)]
     bot.send(history, "finished")

@@ -2,6 +2,7 @@
 
 import json
 import random
+from datetime import UTC, datetime
 from itertools import pairwise
 
 import pytest
@@ -59,7 +60,7 @@ def test_recorded_messages_are_joined_and_never_doubled(bot):
     bot.session.record("user", "d")
     bot.session.record("assistant", "e")
     sent = bot.send([user("d"), assistant("e"), user("f")])
-    assert words(sent) == ["a\n\nb", "c", "d", "e", "f"]
+    assert words(sent) == ["a\n\nb\n\n[Sent Tue Jun 30 2026, 05:34 PM]", "c", "d", "e", "f"]
     assert block_of(sent[0]) is None
 
 
@@ -182,3 +183,32 @@ def test_options_that_are_off_run_no_query(folder, clock):
     assert "since_turns" in statements
     assert "since_sources" not in statements
     assert "since_messages.text" not in statements
+
+
+def test_backfilled_message_comes_with_its_date(session):
+    long_ago = datetime(2023, 3, 14, 3, 30, tzinfo=UTC)
+    session.record("user", "I moved house last week.", at=long_ago)
+    session.record("assistant", "Congratulations.", at=long_ago)
+    assert session.prepare([user("When did I move?")], history=4).messages[:2] == [
+        user("I moved house last week.\n\n[Sent Tue Mar 14 2023, 09:00 AM]"),
+        assistant("Congratulations."),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("reply", "kept"),
+    [
+        ("Hello.\n\n{block}", "Hello."),
+        ("{block}\n\nHello.", "Hello."),
+        ("Hello.\n{block}\nBye.", "Hello.\nBye."),
+        (f"Hello.\n\n{HEADER}\nNow: Mon Jan 01 2024, 01:00 AM (night), UTC+00:00\nGap: 1s since", "Hello."),
+        ("[Sent Tue 5:35 PM, 1m later]\n- one\n- two", "- one\n- two"),
+        (f"The line {HEADER} is added by the app. ", f"The line {HEADER} is added by the app. "),
+        ("[Sent by post]", "[Sent by post]"),
+    ],
+)
+def test_block_that_the_model_echoes_is_not_kept_as_its_words(session, reply, kept):
+    first = session.prepare([user("Hi.")])
+    first.finish(reply := reply.format(block=first.block))
+    assert session.replay([user("Hi."), assistant(reply)]) == [*first.messages, assistant(reply)]
+    assert session.prepare([user("And?")], history=4).messages[1] == assistant(kept)

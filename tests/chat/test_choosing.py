@@ -1,0 +1,111 @@
+"""Whose conversation a call belongs to: `session.use()`, `unrecorded()` and the shared default."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from since import SinceWarning, UsageError, current_session, since_time, unrecorded
+from tests.support import assistant, said, user
+
+
+@pytest.fixture
+def echo(store):
+    return since_time(store=store)(lambda messages: messages[-1]["content"])
+
+
+def test_use_picks_the_session_of_calls_that_name_none(store, echo):
+    alice, named = (
+        store.session("alice", timezone="Asia/Tokyo"),
+        since_time(store=store, session_id="bob")(str),
+    )
+    with alice.use():
+        assert "UTC+09:00" in echo([user("Hi")])
+        assert current_session() is alice
+        named("Hello")
+        with store.session("carol").use():
+            assert since_time(lambda messages: current_session().id)("Hey") == "carol"
+        assert current_session() is alice
+    assert {each.id: said(each)[0][1] for each in store.sessions()} == {
+        "alice": "Hi",
+        "bob": "Hello",
+        "carol": "Hey",
+    }
+    with pytest.raises(UsageError, match=r"under session\.use"):
+        current_session()
+
+
+def test_use_keeps_the_decorators_settings_and_can_feed_history(store):
+    chat = since_time(
+        store=store, session_id=lambda *args, **kwargs: current_session().id, history=4, timezone="Asia/Tokyo"
+    )(lambda messages: f"saw {len(messages)}")
+    paris = since_time(timezone="Europe/Paris")(lambda prompt: prompt)
+    with store.session("alice").use():
+        assert [chat([user(text)]) for text in "ab"] == ["saw 1", "saw 3"]
+        assert "UTC+02:00" in paris("Hi")
+
+
+def test_use_holds_for_one_thread_or_task(store, echo):
+    together = threading.Barrier(4)
+
+    def in_thread(name):
+        with store.session(name).use():
+            together.wait(30)
+            echo([user(name)])
+
+    @since_time
+    async def chat(messages):
+        await asyncio.sleep(0)
+        return current_session().id
+
+    async def in_task(name):
+        with store.session(name).use():
+            await asyncio.sleep(0)
+            return await chat([user(name)])
+
+    async def main():
+        return await asyncio.gather(*map(in_task, "efgh"))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(in_thread, "abcd"))
+    assert asyncio.run(main()) == list("efgh")
+    assert {each.id: said(each)[0][1] for each in store.sessions()} == {name: name for name in "abcdefgh"}
+
+
+def test_side_call_leaves_no_trace(store, session, echo, clock):
+    with session.use():
+        echo([user("Hi")])
+        clock.advance(days=3)
+        with unrecorded():
+            assert echo([user("Classify: I am back")]) == "Classify: I am back"
+            turn = session.prepare("Title?")
+            turn.finish("A title")
+            assert (turn.messages, turn.block) == ("Title?", None)
+            assert since_time(lambda prompt: current_session())("Whose?") is session
+        assert "Gap: 3d" in echo([user("I am back")])
+    assert [text for role, text in said(session) if role == "user"] == ["Hi", "I am back"]
+
+
+def take_turns(chat, order):
+    histories = {}
+    for name in order:
+        history = histories.setdefault(name, [])
+        history.append(user(f"{name} {len(history)}"))
+        history.append(assistant(chat(history)))
+
+
+def test_default_session_that_serves_two_conversations_at_a_time_warns_once(store):
+    with pytest.warns(SinceWarning, match="several conversations at a time") as caught:
+        take_turns(since_time(store=store)(lambda messages: "ok"), "aababab")
+    assert len(caught) == 1
+
+
+def test_one_conversation_after_another_or_a_named_session_does_not_warn(store, recwarn):
+    chat = since_time(store=store)(lambda messages: "ok")
+    take_turns(chat, "aaabbb")
+    history = [user("b 0"), assistant("ok"), user("b 2"), assistant("ok")]
+    chat([*history[:2], user("rewound")])
+    chat([*history, user("and forward")])
+    take_turns(since_time(store=store, session_id="alice")(lambda messages: "ok"), "abab")
+    assert recwarn.list == []
