@@ -96,7 +96,7 @@ class Prepared:
             if reply.calls_tools:
                 messages.add_activity(tx, state, at)
             else:
-                text = reply.text and without_echo(reply.text, self.node and self.node.block)
+                text = reply.text and without_echo(reply.text, self.node.block if self.node else None)
                 said = storable(backend, tx, messages.ASSISTANT, text)
                 messages.add(
                     tx, state, said, at, turn=self.node.id if self.node else None, slot=self.reply_slot

@@ -18,7 +18,7 @@ def check(page, names, requests):
         history.append(assistant(REPLY))
 
     # The example names no store, and the default one takes no clock.
-    with patch("since._decorator.defaults._backend_for", return_value=Store(clock=clock)._backend):
+    with patch("since._store._shared_store", return_value=Store(clock=clock)):
         say("Look at my config.")
         clock.advance(minutes=4)
         Path("config.json").write_text('{"port": 80}')
