@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from since._text import text_digest
 from since._time import EARLIEST, to_datetime
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 # A version is a short string. Two are equal exactly when a reader would find the same thing.
 ABSENT = "absent"
@@ -46,7 +48,7 @@ class Drift:
         by_stat: Judged by size and times, without comparing content.
     """
 
-    path: Path
+    path: "Path"
     kind: DriftKind
     read_at: datetime
     cause: str | None = None

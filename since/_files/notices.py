@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from since import _block
 from since._files import fingerprints
@@ -15,6 +14,8 @@ NOTEBOOK = "notebook"
 
 
 def drift_of(record: FileRecord) -> Drift:
+    from pathlib import Path  # Slow to import, and most turns have no stale file.
+
     kind = verdict(record)
     assert kind is not None
     path = record.paths[0]

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from since._errors import FileError, UsageError
 from since._files import fingerprints
 from since._files.tool_calls import Effect, looks_failed
 from since._staleness import ABSENT, BY_STAT, UNKNOWN, UNREADABLE, FileRecord, Fingerprint, Span
-from since._text import decode, plain_lines, to_bytes
+from since._text import Decoded, decode, plain_lines, to_bytes
 
 AS_NOW = "as now"
 """Stands for the version of a file that is known not to have changed."""
@@ -209,7 +210,7 @@ def _carried(
 
 def _undone(data: bytes | None, replacements: Sequence[tuple[str, str]]) -> set[str] | None:
     """The versions that these replacements can have been made to. None where there is no telling."""
-    if data is None or (decoded := decode(data)) is None:
+    if data is None or (decoded := _decoded(data)) is None:
         return None
     text = plain_lines(decoded.text)
     for old, new in reversed(replacements):
@@ -247,10 +248,18 @@ def _comes_from(content: str | bytes, data: bytes | None, partial: bool) -> bool
     )
 
 
+def _decoded(data: bytes) -> Decoded | None:
+    # Detection takes 100 ms to import, which a hook's process cannot spare for an ordinary file.
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in data and not data.startswith(BOM_UTF8):
+            return Decoded(data.decode(), "utf-8")
+    return decode(data)
+
+
 def _readings(data: bytes | None) -> Iterator[str]:
     if data is None:
         return
-    if decoded := decode(data):
+    if decoded := _decoded(data):
         yield plain_lines(decoded.text)
     if not decoded or not data.isascii():
         yield plain_lines(data.decode("latin-1"))

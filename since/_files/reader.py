@@ -1,6 +1,6 @@
 """One reader's view of the ledger, and `session.files`, which is the model's."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from since._backend import Handle
 from since._db.sessions import SessionState
@@ -9,7 +9,7 @@ from since._files import fingerprints, ledger, notices, observations
 from since._files.fingerprints import AnyPath
 from since._files.knowledge import INVALIDATED, Event, noted
 from since._files.ledger import MODEL as MODEL
-from since._files.observations import Observation, Touch
+from since._files.observations import Observation
 from since._staleness import Drift, FileRecord
 from since._text import decode
 
@@ -36,20 +36,6 @@ class Reader:
     def stamp(self, seen: Iterable[Observation]) -> None:
         assert self.name is not None
         ledger.stamp(self._handle, self.name, seen)
-
-    def at_risk(self, touches: Iterable[Touch]) -> list[tuple[Touch, FileRecord]]:
-        """Before calls run: those that would change a file that is stale, each with its record."""
-        changing = [touch for touch in touches if not touch.effect.reads]
-        paths = {path for touch in changing for path in (touch.path, touch.real_path)}
-        state, found = self._load(lambda record: not paths.isdisjoint((record.real_path, *record.paths)))
-        stale = ledger.compare(self._handle, state.key, found)
-        return [(t, r) for t in changing for r in stale if r.real_path == t.real_path or t.path in r.paths]
-
-    def apply(self, touches: Sequence[Touch], before: Mapping[str, str] | None = None) -> None:
-        """After calls have run: stamp what they read and changed. See `observations.of_calls`."""
-        known = {record.real_path: record for record in self.records()} if touches else {}
-        if seen := observations.of_calls(touches, known, before or {}):
-            self.stamp(seen)
 
     def stale(self, cause: str | None = None) -> list[FileRecord]:
         """Changes that this scan is the first to see are put down to `cause`."""

@@ -89,7 +89,8 @@ def called(session, folder):
     reader = reader_of(session)
 
     def called(name, result=None, **arguments):
-        reader.apply(observations.locate(effects(name, arguments), str(folder), str(folder), result))
+        touches = observations.locate(effects(name, arguments), str(folder), str(folder), result)
+        reader.stamp(observations.of_calls(touches, {r.real_path: r for r in reader.records()}, {}))
         stale = {record.key for record in reader.stale()}
         return {
             r.real_path.rpartition("/")[2]: "stale" if r.key in stale else "full" if r.complete else "part"
@@ -152,16 +153,6 @@ def test_knowledge_moves_with_a_file(called, files, path, folder, state):
     files.stale()
     path.rename(folder / "b.txt")
     assert called("move_file", source="a.txt", destination="b.txt") == {"a.txt": "full", "b.txt": state}
-
-
-def test_only_changes_of_stale_files_are_at_risk(session, files, path, folder):
-    for name in ("old.txt", "gone.txt", "new.txt"):
-        (folder / name).write_text("a")
-    files.stamp("old.txt")
-    files.stamp("gone.txt")
-    (folder / "gone.txt").write_text("theirs")
-    ((touch, record),) = reader_of(session).at_risk(observations.locate(PATCHED, str(folder)))
-    assert (touch.effect.kind, record.real_path) == ("delete", str(folder / "gone.txt"))
 
 
 @pytest.mark.parametrize(
