@@ -187,7 +187,7 @@ def _wrapper(function: Function, callee: Callee) -> Function:
         return _async_generator(function, callee)
     if inspect.isgeneratorfunction(outer):
         return _generator(function, callee)
-    if inspect.iscoroutinefunction(inner):
+    if inspect.iscoroutinefunction(inner) and not _makes_manager(outer):
         return _hidden_coroutine(function, callee)
     return _plain(function, callee)
 
@@ -203,7 +203,10 @@ def _code_behind(function: Any) -> Any:
 
 
 def _makes_manager(function: Any) -> bool:
-    return getattr(function, "__globals__", None) is vars(contextlib)
+    """`contextlib`'s decorators, and the SDKs' `with_streaming_response`, are for `async with`."""
+    code = getattr(function, "__code__", None)
+    streaming = code is not None and "AsyncResponseContextManager" in code.co_names
+    return streaming or getattr(function, "__globals__", None) is vars(contextlib)
 
 
 def _plain(function: Function, callee: Callee) -> Function:

@@ -24,7 +24,7 @@ from since._turns.content import Insertion
 from since._turns.conversation import Conversation, Step
 from since._turns.expiry import ToolResults
 from since._turns.files import RequestFiles
-from since._turns.formats.base import CLOSED
+from since._turns.formats.base import CLOSED, calls_digest
 from since._turns.log import added_characters
 from since._turns.matching import DISTINCTIVE, Matcher, Tree
 from since._turns.options import Options
@@ -153,7 +153,9 @@ class Recording:
         last = path[-1]
         if not last.prefilled and last.id == self.state.last_turn:
             return path
-        return path if (last.reply or b"")[:SIZE] == steps[-1].reply else None
+        # After a second pause, the caller resends more than the last piece.
+        given = last.reply or b""
+        return path if given[:SIZE] == steps[-1].reply or given[SIZE:] == calls_digest(()) else None
 
     def _path_before(self, attempt: list[Node] | None) -> list[Node]:
         """The history's nodes. A message that we never sent gets one without a block, to stay so."""

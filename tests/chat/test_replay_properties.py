@@ -87,3 +87,41 @@ def test_a_request_that_extends_the_last_is_sent_as_an_extension(store, clock, s
             assert sent[: len(last_sent)] == last_sent
         last_request, last_sent = request, sent
         turns.append((text, "ok", None))
+
+
+@settings(quick, max_examples=60)
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(0, 2), st.integers(0, 1), st.sampled_from(["call", "call", "answer", "fail", "anew"])
+        ),
+        min_size=5,
+        max_size=25,
+    )
+)
+def test_two_workers_keep_conversations_apart_that_differ_only_in_their_calls(open_store, clock, moves):
+    """All the words, call ids and results are alike. Each worker's cache goes out of date."""
+    name = next(ids)
+    stores = [open_store(), open_store()]
+    workers = [Bot(store, session_id=name) for store in stores]
+    histories, last_sent = [[user("Hi")] for _ in range(3)], [[] for _ in range(3)]
+    for number, (chat, worker, action) in enumerate(moves):
+        clock.advance(seconds=61)  # Within a minute, the same opening is taken for a retry.
+        if action == "anew":
+            histories[chat], last_sent[chat] = [user("Hi")], []
+        history = histories[chat]
+        if action == "fail":
+            workers[worker].send(history, None)
+            continue
+        call = {"id": "call_0", "type": "function", "function": {"name": "f", "arguments": f"[{number}]"}}
+        calling = action == "call" or len(history) == 1
+        reply = {**assistant(None), "tool_calls": [call]} if calling else assistant("ok")
+        sent = workers[worker].send(history, reply)
+        assert sent[: len(last_sent[chat])] == last_sent[chat]
+        last_sent[chat] = sent
+        history += [
+            reply,
+            {"role": "tool", "tool_call_id": "call_0", "content": "ok"} if calling else user("Hi"),
+        ]
+    for store in stores:
+        store.close()

@@ -1,13 +1,18 @@
 """How each wire format spells the same conversation."""
 
 import json
+import re
+from base64 import b64decode
+from datetime import UTC, datetime
 
 from anthropic import types as claude
+from google.genai import interactions
 from google.genai import types as genai
 from langchain_core import messages as lc
 from ollama import Message
 from openai.types import responses
 from openai.types.chat import ChatCompletionMessage
+from pydantic_ai import messages as ai
 
 URL = "data:image/png;base64,"
 
@@ -16,9 +21,18 @@ def plain(value):
     """SDK objects as the data that they stand for."""
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", exclude_none=True)
+    if isinstance(value, ai.ModelRequest | ai.ModelResponse):
+        return _untimed(ai.ModelMessagesTypeAdapter.dump_python([value], mode="json", exclude_none=True)[0])
     if isinstance(value, dict):
         return {key: plain(each) for key, each in value.items()}
     return [plain(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def _untimed(message):
+    """Pydantic AI notes when each message and part was made, and sends none of that."""
+    for each in (message, *message["parts"]):
+        each.pop("timestamp", None)
+    return message
 
 
 def wire(value):
@@ -201,4 +215,94 @@ class Ollama(Chat):
         return [Message(role="tool", tool_name=id, content=text) for id, text in outputs.items()]
 
 
+class Converse(Chat):
+    def user(self, text):
+        return self.with_parts([self.text(text)])
+
+    def stamped(self, text, block):
+        return self.with_parts([self.text(text), self.text(block)])
+
+    def with_parts(self, parts):
+        return {"role": "user", "content": parts}
+
+    def system(self, text):
+        return []
+
+    def assistant(self, text):
+        thought = {"reasoningContent": {"reasoningText": {"text": "Hmm.", "signature": "signed"}}}
+        return [{"role": "assistant", "content": [thought, self.text(text)]}]
+
+    def text(self, text):
+        return {"text": text}
+
+    def image(self, data):
+        return {"image": {"format": "png", "source": {"bytes": data}}}
+
+    def calls(self, ids):
+        uses = [{"toolUse": {"toolUseId": id, "name": "f", "input": {}}} for id in ids]
+        return [{"role": "assistant", "content": uses}]
+
+    def results(self, outputs):
+        found = [{"toolUseId": id, "content": self.split(text)} for id, text in outputs.items()]
+        return [self.with_parts([{"toolResult": each} for each in found])]
+
+    def split(self, text):
+        """A result is always parts, so a block after its text is a part of its own."""
+        return [self.text(each) for each in re.split(r"\n\n(?=\[Context)", text)]
+
+
+class Interactions(Converse):
+    def with_parts(self, parts):
+        return {"type": "user_input", "content": parts}
+
+    def system(self, text):
+        return [{"type": "system_input", "content": [self.text(text)]}]
+
+    def assistant(self, text):
+        return [
+            interactions.ThoughtStep(signature="c2ln"),
+            interactions.ModelOutputStep(content=[self.text(text)]),
+        ]
+
+    def text(self, text):
+        return {"type": "text", "text": text}
+
+    def image(self, data):
+        return {"type": "image", "mime_type": "image/png", "data": data}
+
+    def calls(self, ids):
+        return [interactions.FunctionCallStep(id=id, name="f", arguments={}) for id in ids]
+
+    def results(self, outputs):
+        return [{"type": "function_result", "call_id": id, "result": text} for id, text in outputs.items()]
+
+
+class PydanticAI(Chat):
+    THEN = datetime(2026, 1, 1, tzinfo=UTC)
+
+    def user(self, text):
+        return ai.ModelRequest([ai.UserPromptPart(text, timestamp=self.THEN)])
+
+    def system(self, text):
+        return [ai.ModelRequest([ai.SystemPromptPart(text, timestamp=self.THEN)])]
+
+    def assistant(self, text):
+        return [ai.ModelResponse([ai.ThinkingPart("Hmm."), ai.TextPart(text)], timestamp=self.THEN)]
+
+    def text(self, text):
+        return text
+
+    def image(self, data):
+        return ai.BinaryContent(b64decode(data), media_type="image/png")
+
+    def calls(self, ids):
+        return [ai.ModelResponse([ai.ToolCallPart("f", {}, id) for id in ids], timestamp=self.THEN)]
+
+    def results(self, outputs):
+        return [
+            ai.ModelRequest([ai.ToolReturnPart("f", t, id, timestamp=self.THEN) for id, t in outputs.items()])
+        ]
+
+
 DIALECTS = [Chat, ChatObjects, Responses, Anthropic, Gemini, GeminiObjects, LangChain, LangChainPairs, Ollama]
+DIALECTS += [Converse, Interactions, PydanticAI]

@@ -32,7 +32,7 @@ def test_history_extends_the_last_request_in_its_own_format_across_restarts(app,
         app.restart()
     reply = wire(sent[-2])
     assert "A2" in reply
-    assert any(f'"{role}"' in reply for role in ("assistant", "model", "ai"))
+    assert any(f'"{role}"' in reply for role in ("assistant", "model", "ai", "model_output", "response"))
 
 
 def test_history_is_not_doubled_with_what_the_caller_sends(app, say):
@@ -154,6 +154,7 @@ def test_parallel_calls_are_told_apart_by_their_arguments(app, say, clock):
     for empty, full in (
         ('"{}"', '"{\\"n\\": %d}"'),
         ('"input": {}', '"input": {"n": %d}'),
+        ('"arguments": {}', '"arguments": {"n": %d}'),
         ('"args": {}', '"args": {"n": %d}'),
     ):
         calls = calls.replace(empty, full % 1, 1).replace(empty, full % 2, 1)

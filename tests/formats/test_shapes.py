@@ -7,9 +7,20 @@ import pytest
 from google.genai import types as genai
 from langchain_core.messages import HumanMessage
 from langchain_core.prompt_values import ChatPromptValue
+from pydantic_ai import messages as ai
 
 from since import SinceWarning
-from tests.formats.dialects import Anthropic, Chat, Gemini, GeminiObjects, Responses, plain
+from tests.formats.dialects import (
+    Anthropic,
+    Chat,
+    Converse,
+    Gemini,
+    GeminiObjects,
+    Interactions,
+    PydanticAI,
+    Responses,
+    plain,
+)
 from tests.support import HEADER, assistant, user
 
 MARKERS = [(Anthropic(), "cache_control"), (Responses(), "prompt_cache_breakpoint")]
@@ -118,3 +129,69 @@ def test_a_message_that_cannot_take_a_block_goes_as_it_is_with_a_warning(app):
     for message in (Uncopyable(), user({"question": "Hi"})):
         with pytest.warns(SinceWarning, match="without its context block"):
             assert app.send_unchecked([message])[0] is message
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"role": "user", "parts": [{"type": "text", "text": "Hi"}]},  # Vercel's AI SDK.
+        {"role": "user", "parts": [{"kind": "text", "text": "Hi"}]},  # A2A.
+        {"role": "user", "parts": [{"words": "Hi"}]},
+        user([{"type": "hologram", "id": "a"}]),
+        user([{"hologram": {}}]),
+    ],
+)
+def test_parts_that_no_format_knows_are_not_written_to(app, message):
+    with pytest.warns(SinceWarning):
+        assert app.send([message])[0] is message
+
+
+@pytest.mark.parametrize("say", [Chat(), Responses(), Interactions()])
+def test_a_text_part_shows_that_an_unknown_part_allows_one(app, say):
+    parts, block = [say.text("Hi"), {"type": "hologram"}], app.session.block()
+    assert app.send([say.with_parts(parts)]) == [say.with_parts([*parts, say.text(block)])]
+
+
+def test_a_bedrock_cache_point_may_move_on(app, clock):
+    say, point = Converse(), {"cachePoint": {"type": "default"}}
+    block = app.session.block()
+    assert app.send([user([say.text("Hi"), point])]) == [user([say.text("Hi"), point, say.text(block)])]
+    clock.advance(hours=1)
+    assert app.send([say.user("Hi"), *say.assistant("Hello."), say.user("More")])[0] == say.stamped(
+        "Hi", block
+    )
+
+
+def test_the_bare_contents_of_an_interaction_are_one_message(app, clock):
+    say = Interactions()
+    contents, block = [say.text("Look"), say.image("AAAA"), say.text("here")], app.session.block()
+    assert app.send(contents) == [*contents, say.text(block)]
+    clock.advance(hours=1)
+    sent = app.send([say.with_parts(contents), *say.assistant("Hello."), say.user("More")])
+    assert sent[0] == say.with_parts([*contents, say.text(block)])
+
+
+@pytest.mark.parametrize("hold", [lambda part: part, lambda part: [part]])
+def test_history_turns_bare_contents_into_a_step(app, hold):
+    app.restart(history=4)
+    app.send(hold(Interactions().text("Q0")))
+    sent = app.send(hold(Interactions().text("Q1")))
+    assert [step["type"] for step in sent] == ["user_input", "model_output", "user_input"]
+
+
+def test_history_leaves_the_system_prompt_of_pydantic_ai_first(app):
+    app.restart(history=4)
+    for text in ("Q0", "Q1"):
+        sent = app.send([ai.ModelRequest([ai.SystemPromptPart("Be brief."), ai.UserPromptPart([text])])])
+    kinds = [[part.part_kind for part in message.parts] for message in sent]
+    assert kinds == [["system-prompt", "user-prompt"], ["text"], ["user-prompt"]]
+    assert sent[0].parts[1].content[0] == "Q0"
+    assert sent[0].parts[1].content[1].startswith(HEADER)
+
+
+def test_a_prompt_of_pydantic_ai_may_share_its_request_with_the_last_results(app, clock):
+    say = PydanticAI()
+    first = app.send([say.user("Hi")])
+    clock.advance(hours=1)
+    merged = ai.ModelRequest([*say.results({"a": "1"})[0].parts, *say.user("Hi").parts])
+    assert app.send([merged, *say.assistant("Hello."), say.user("More")])[0].parts[1] == first[0].parts[0]

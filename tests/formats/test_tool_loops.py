@@ -1,8 +1,14 @@
 """Tool rounds, in every wire format."""
 
-import pytest
+from dataclasses import dataclass
+from datetime import date
 
-from tests.formats.dialects import Anthropic, Gemini, Responses, wire
+import pytest
+from langchain_core.messages import ToolMessage
+from pydantic_ai import messages as ai
+
+from since._turns.formats import anthropic, tool_results
+from tests.formats.dialects import Anthropic, Gemini, Ollama, PydanticAI, Responses, wire
 from tests.support import HEADER, assistant, said, user
 
 CALLS_TOOLS = {"role": "assistant", "content": None, "tool_calls": [{"id": "a"}]}
@@ -66,6 +72,9 @@ def test_a_long_pause_is_told_inside_the_result(app, say, clock):
         {"type": "function_call_output", "call_id": "a", "output": [Responses().image("AAAA")]},
         Gemini().with_parts([{"function_response": {"name": "f", "response": {"degrees": 20}}}]),
         {"functionResponse": {"name": "f", "response": {"context": 1}}},
+        user([{"toolResult": {"toolUseId": "a", "content": [{"json": {"degrees": 20}}]}}]),
+        {"type": "function_result", "call_id": "a", "result": {"degrees": 20}},
+        *(ai.ModelRequest([ai.ToolReturnPart("f", each, "a")]) for each in (None, 20, [20], {"degrees": 20})),
     ],
 )
 def test_a_result_without_text_takes_a_block_that_survives_a_retry(app, clock, result):
@@ -82,3 +91,103 @@ def test_a_result_that_cannot_hold_text_is_left_alone(app, clock, edit_file):
     result = {"type": "computer_call_output", "call_id": "a", "output": {"type": "computer_screenshot"}}
     assert app.send([user("Hi"), {"type": "computer_call", "call_id": "a"}, result])[-1] is result
     assert "config.json" in app.session.files.notice()
+
+
+FOUND = {"type": "search_result", "source": "s", "title": "t", "content": [{"type": "text", "text": "x"}]}
+BY_CODE = {"type": "code_execution_20260120", "tool_id": "s"}
+BY_PROGRAM = {"type": "program", "caller_id": "p"}
+
+
+@pytest.mark.parametrize(
+    "closed",
+    [
+        tool_round(Anthropic(), a=[FOUND]),
+        tool_round(Anthropic(), a=[{"type": "tool_reference", "tool_name": "f"}]),
+        [ToolMessage([FOUND], tool_call_id="a")],
+        [{"role": "tool", "tool_call_id": "a", "content": [FOUND]}],
+        [
+            ToolMessage(
+                "data:image/png,", tool_call_id="a", additional_kwargs={"type": "computer_call_output"}
+            )
+        ],
+        [
+            assistant([{"type": "tool_use", "id": "a", "name": "f", "input": {}, "caller": BY_CODE}]),
+            *Anthropic().results({"a": "[1]"}),
+        ],
+        [Responses().calls(["a"])[0] | {"caller": BY_PROGRAM}, *Responses().results({"a": "[1]"})],
+        [Responses().results({"a": "[1]"})[0] | {"caller": BY_PROGRAM}],
+    ],
+)
+def test_news_waits_for_a_result_that_can_take_it(app, edit_file, closed):
+    app.send([user("Hi")], CALLS_TOOLS)
+    edit_file()
+    history = [user("Hi"), *closed]
+    assert app.send(history, CALLS_TOOLS)[1:] == closed
+    sent = app.send([*history, *tool_round(Anthropic(), b="2")])
+    assert sent[1 : len(history)] == closed
+    assert "config.json" in wire(sent[-1])
+
+
+@pytest.mark.parametrize("seconds", [1, 600])
+def test_a_block_that_was_stored_for_such_a_result_is_not_sent_again(
+    app, clock, edit_file, monkeypatch, seconds
+):
+    first = app.send([user("Hi")], CALLS_TOOLS)
+    edit_file()
+    history = [user("Hi"), *tool_round(Anthropic(), a=[FOUND])]
+    with monkeypatch.context() as released:
+        released.setattr(anthropic, "_MEDIA", ["search_result"])
+        assert HEADER in wire(app.session.prepare(history).messages[-1])  # The provider refuses this.
+    app.restart()
+    clock.advance(seconds=seconds)
+    assert app.send(history) == [*first, *history[1:]]
+    sent = app.send([*history, assistant("Hello."), user("More")])
+    assert sent[:3] == [*first, *history[1:]]
+    assert "config.json" in wire(sent[-1])
+
+
+def test_results_give_their_text(say):
+    results = [result for message in say.results({"a": "1", "b": "2"}) for result in tool_results(message)]
+    named = [result.name if isinstance(say, Ollama) else result.id for result in results]
+    assert (named, [(r.text, r.failed) for r in results]) == (["a", "b"], [("1", False), ("2", False)])
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        user([{"type": "tool_result", "tool_use_id": "a", "content": "No.", "is_error": True}]),
+        user([{"type": "tool_result", "tool_use_id": "a", "content": "No.", "status": "failed"}]),
+        user([{"toolResult": {"toolUseId": "a", "content": [{"text": "No."}], "status": "error"}}]),
+        {"type": "apply_patch_call_output", "call_id": "a", "output": "No.", "status": "failed"},
+        {
+            "type": "shell_call_output",
+            "call_id": "a",
+            "output": [{"stdout": "No.", "outcome": {"exit_code": 1}}],
+        },
+        {"type": "function_result", "call_id": "a", "result": "No.", "is_error": True},
+        Gemini().with_parts([{"function_response": {"id": "a", "response": {"error": "No."}}}]),
+        ToolMessage("No.", tool_call_id="a", status="error"),
+        ai.ModelRequest([ai.ToolReturnPart("f", "No.", "a", outcome="denied")]),
+    ],
+)
+def test_results_say_that_they_failed(message):
+    assert [(result.id, result.text, result.failed) for result in tool_results(message)] == [
+        ("a", "No.", True)
+    ]
+
+
+@dataclass
+class Place:
+    city: str
+
+
+@pytest.mark.parametrize("value", [Place("Porto"), (1, 2), date(2026, 1, 1), [Place("Porto")]])
+def test_what_a_pydantic_ai_tool_returns_keeps_its_block_in_a_saved_history(app, clock, value):
+    say = PydanticAI()
+    app.send([say.user("Hi")], CALLS_TOOLS)
+    clock.advance(hours=2)
+    history = [say.user("Hi"), *tool_round(say, a=value)]
+    sent = app.send(history)
+    assert "Gap: 2h" in wire(sent[-1])
+    saved = ai.ModelMessagesTypeAdapter.validate_json(ai.ModelMessagesTypeAdapter.dump_json(history))
+    assert wire(app.send([*saved, *say.assistant("Hello."), say.user("More")])[:3]) == wire(sent)

@@ -99,7 +99,8 @@ def _formats_with_tools(message: Any) -> tuple[WireFormat, ...]:
 def is_system(message: Any) -> bool:
     with suppress(Exception):
         role = field(message, "role") or field(message, "type") or next(iter(items(message)), None)
-        return role in ("system", "developer", "system_input")
+        kinds = {field(part, "part_kind") for part in items(field(message, "parts"))}
+        return role in ("system", "developer", "system_input") or kinds == {"system-prompt"}
     return False
 
 
@@ -143,11 +144,17 @@ def read_arguments(arguments: Mapping[str, Any]) -> Asked:
             arguments.get("previous_response_id"),
             arguments.get("previous_interaction_id"),
             field(arguments, "thread", "previous_message_id"),
-            field(arguments, "conversation", "id") or arguments.get("conversation"),
+            _openai_conversation(arguments),
         )
-        compaction = field(arguments, "compaction", "type") not in (None, "disabled")
+        compaction = field(arguments, "compaction", "type") == "summarize"
         return Asked(any(map(string, held)), compaction, _forced_tool(arguments))
     return Asked()
+
+
+def _openai_conversation(arguments: Mapping[str, Any]) -> str:
+    """Programs have arguments of their own by this name."""
+    name = string(arguments.get("conversation")) or string(field(arguments, "conversation", "id"))
+    return name if name.startswith("conv_") or {"model", "input"} <= arguments.keys() else ""
 
 
 def _forced_tool(arguments: Mapping[str, Any]) -> str:

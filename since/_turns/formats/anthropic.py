@@ -51,15 +51,18 @@ class AnthropicMessages(WireFormat):
                 results.append(part)
             elif kind == "tool_use":
                 uses.append(part)
-        if uses and field(message, "role") == "assistant" and not field(message, "tool_calls"):
+        if field(message, "role") == "assistant":
+            if not uses or field(message, "tool_calls"):
+                return None
             # Code that calls a tool parses the result, and the model never sees it.
-            form = STRING if all(field(use, "caller", "type") in (None, "direct") for use in uses) else CLOSED
+            form = STRING if all(map(_is_direct, uses)) else CLOSED
             return Entry(ASSISTANT, (content_text(content),), b"", form, tuple(map(_call, uses)))
         if not results or (len(results) < len(content) and content_text(content)):
             return None
         last = results.pop()
         held = field(last, "content")
-        entry = content_entry(TOOL, held, field(last, "tool_use_id"), writable=takes_text(held, _MEDIA))
+        writable = type(held) is str or takes_text(held, _MEDIA)
+        entry = content_entry(TOOL, held, field(last, "tool_use_id"), writable=writable)
         return entry._replace(extra=digest_of(results) + entry.extra) if results else entry
 
     def rewrite(self, message: Any, edit: Edit) -> Any:
@@ -108,6 +111,10 @@ class AnthropicMessages(WireFormat):
         if kind == "error":  # Seen only in raw lines: the SDKs raise it.
             return FAILED
         return Reply("") if kind == "ping" or (kind in _ECHOES and has(chunk, "model_copy")) else None
+
+
+def _is_direct(use: Any) -> bool:
+    return (caller := field(use, "caller")) is None or field(caller, "type") == "direct"
 
 
 def _call(use: Any) -> ToolCall:

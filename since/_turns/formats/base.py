@@ -32,7 +32,6 @@ _TEXT_TYPES = ("text", "input_text", "output_text", None)
 _DEEPEST = 20
 _MESSAGE_FIELDS = frozenset({"role", "type", "content", "parts", "tool_calls", "tool_call_id", "images"})
 _TEXT_KEYS = ("output", "result", "content", "error")
-_SPARE_KEY = "context"
 
 
 class ToolCall(NamedTuple):
@@ -197,7 +196,9 @@ def built_like(like: Any, **fields: Any) -> Any:
 
 
 def tool_call(call_id: Any, name: Any, arguments: Any = None) -> ToolCall:
-    return ToolCall(string(call_id), string(name), arguments)
+    return ToolCall(
+        call_id if isinstance(call_id, str) else "", name if isinstance(name, str) else "", arguments
+    )
 
 
 def tool_result(call_id: Any, name: Any, content: Any, failed: Any = False) -> ToolCall:
@@ -278,12 +279,16 @@ def takes_text(content: Any, neighbours: Collection[str]) -> bool:
 
 
 def text_key(data: Mapping[str, Any]) -> str:
-    """Where a tool's result that is an object has its text, or else a key under which a block can go."""
-    texts = sorted((key for key, value in data.items() if isinstance(value, str)), key=str)
-    key = next(
-        (key for key in _TEXT_KEYS if key in texts), texts[0] if len(data) == len(texts) == 1 else _SPARE_KEY
-    )
-    while key in data and key not in texts:
+    """Where a tool's result that is an object has its text, or else its `spare_key`."""
+    texts = [key for key, value in data.items() if isinstance(value, str)]
+    only = texts[0] if len(data) == len(texts) == 1 else spare_key(data)
+    return next((key for key in _TEXT_KEYS if key in texts), only)
+
+
+def spare_key(data: Mapping[str, Any]) -> str:
+    """A key under which such a result can take a block."""
+    key = "context"
+    while not isinstance(data.get(key, ""), str):
         key += "_"
     return key
 
@@ -292,8 +297,7 @@ def data_text(data: Mapping[str, Any]) -> str:
     return data.get(text_key(data)) or as_text(data)
 
 
-def edited_data(data: Mapping[str, Any], edit: Edit) -> dict[str, Any]:
-    key = text_key(data)
+def edited_data(data: Mapping[str, Any], key: str, edit: Edit) -> dict[str, Any]:
     changed = {**data, key: edit(data.get(key), "")}
     if changed[key] is None:  # The key held only a block.
         del changed[key]
@@ -320,6 +324,8 @@ def digest_of(things: list[Any]) -> bytes:
     """The same for a dict and the SDK object that it stands for, wherever cache markers move."""
     if not things:
         return b""
+    if len(things) == 1 and type(things[0]) is str:  # The id of a call.
+        return blake3(to_bytes(things[0] + "\0")).digest(SIZE)
     pieces: list[str] = []
     _flatten(things, 0, pieces)
     pieces.append("")

@@ -75,7 +75,7 @@ class Gemini(WireFormat):
         if not content_text(parts) and (found := _last(parts, _RESPONSE)) is not None:
             index, name = found
             call = field(parts[index], name)
-            response = edited_data(_response(call), edit)
+            response = edited_data(_response(call), text_key(_response(call)), edit)
             parts[index] = replaced(parts[index], name, replaced(call, "response", response))
         elif bare:
             return replaced(message, "text", edit(field(message, "text"), ""))

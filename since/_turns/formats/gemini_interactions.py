@@ -26,9 +26,9 @@ from since._turns.formats.base import (
     items,
     part_text,
     replaced,
+    spare_key,
     string,
     takes_text,
-    text_key,
     tool_call,
     tool_result,
 )
@@ -65,7 +65,7 @@ class GeminiInteractions(WireFormat):
         if kind == "function_result":
             call, result = field(message, "call_id"), field(message, "result")
             if isinstance(result, Mapping):
-                return Entry(TOOL, (result.get(text_key(result), ""),), digest_of([call]))
+                return Entry(TOOL, (result.get(spare_key(result), ""),), digest_of([call]))
             return content_entry(TOOL, result, call, writable=takes_text(result, _CONTENTS))
         if _is_content(message):  # Text takes its block as a string does, and a lone picture has no place.
             text = part_text(message)
@@ -78,7 +78,9 @@ class GeminiInteractions(WireFormat):
         name = {"user_input": "content", "function_result": "result"}.get(field(message, "type"), "text")
         held = field(message, name)
         return replaced(
-            message, name, edited_data(held, edit) if isinstance(held, Mapping) else edit(held, "text")
+            message,
+            name,
+            edited_data(held, spare_key(held), edit) if isinstance(held, Mapping) else edit(held, "text"),
         )
 
     def compose(self, like: Any, human: bool, text: str) -> Any:

@@ -92,6 +92,10 @@ class OpenAIResponses(WireFormat):
         if _is_call(kind := string(field(message, "type")), message):
             yield _call(kind, message)
 
+    def _waiting(self, item: Any) -> Iterator[ToolCall]:
+        """A shell in a container is the server's to run."""
+        return self.calls(item) if field(item, "environment", "type") in (None, "local") else iter(())
+
     def results(self, message: Any) -> Iterator[ToolCall]:
         if not _is_result(kind := string(field(message, "type")), message):
             return
@@ -123,7 +127,7 @@ class OpenAIResponses(WireFormat):
         text = "".join(part_text(part) or string(field(part, "refusal")) for part in parts)
         # A hosted tool's result comes in the same response as its call.
         answered = {result.id for item in output for result in self.results(item)}
-        calls = [call for item in output for call in self.calls(item) if call.id not in answered]
+        calls = [call for item in output for call in self._waiting(item) if call.id not in answered]
         kinds = {field(item, "type") for item in output}
         paused = "mcp_approval_request" in kinds or ("compaction" in kinds and "message" not in kinds)
         return Reply.of(text, calls, paused=paused)
@@ -142,7 +146,7 @@ class OpenAIResponses(WireFormat):
             whole = self.reply({"output": output})
             return whole and whole._replace(text="", edge=BEGINS)
         item = field(chunk, "item")
-        calls = tuple(self.calls(item))
+        calls = tuple(self._waiting(item))
         waits = bool(calls) or field(item, "type") == "mcp_approval_request"
         return Reply("", waits, calls if kind == "response.output_item.done" else ())
 
@@ -156,8 +160,6 @@ def _is_part(part: Any) -> bool:
 def _is_call(kind: str, item: Any) -> bool:
     if kind not in _CLIENT_CALLS:
         return kind.endswith("_call") and field(item, "execution") == "client"
-    if kind == "shell_call":
-        return field(item, "environment", "type") in (None, "local")
     return field(item, "call_id") is not None
 
 

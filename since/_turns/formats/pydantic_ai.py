@@ -21,10 +21,11 @@ from since._turns.formats.base import (
     digest_of,
     edited_data,
     field,
+    has,
     items,
     replaced,
+    spare_key,
     string,
-    text_key,
     tool_call,
     tool_result,
 )
@@ -53,11 +54,10 @@ class PydanticAI(WireFormat):
         # A result may be any object, which comes back as plain data from a saved history. Its id does not.
         extra = digest_of([field(part, "tool_call_id") for part in results])
         last = results[-1]
-        content = field(last, "content")
         if _kind(last) != "tool-return" or field(last, "tool_kind"):  # The library reads these itself.
             return Entry(TOOL, (), extra, CLOSED)
-        if isinstance(content, Mapping):
-            text = content.get(text_key(content), "")
+        if isinstance(content := _returned(last), Mapping):
+            text = content.get(spare_key(content), "")
         else:
             text = string(content[-1] if isinstance(content, list) and content else content)
         return Entry(TOOL, (text,), extra)
@@ -67,13 +67,12 @@ class PydanticAI(WireFormat):
         kinds = [_kind(part) for part in parts]
         wanted = "user-prompt" if "user-prompt" in kinds else "tool-return"
         last = len(kinds) - 1 - kinds[::-1].index(wanted)
-        content = field(parts[last], "content")
         if wanted == "user-prompt":
-            content = _edited_prompt(content, edit)
-        elif content is None or isinstance(content, str):
+            content = _edited_prompt(field(parts[last], "content"), edit)
+        elif (content := _returned(parts[last])) is None or isinstance(content, str):
             content = edit(content, "")
         elif isinstance(content, Mapping):
-            content = edited_data(content, edit)
+            content = edited_data(content, spare_key(content), edit)
         else:
             content = _edited_result(content if isinstance(content, list) else [content], edit)
         parts[last] = replaced(parts[last], "content", content)
@@ -146,6 +145,15 @@ def _said(parts: list[Any] | tuple[Any, ...]) -> str:
 
 def _call(part: Any) -> ToolCall:
     return tool_call(field(part, "tool_call_id"), field(part, "tool_name"), field(part, "args"))
+
+
+def _returned(part: Any) -> Any:
+    """What a tool returned, with an object as the data that the model gets and that a saved history holds."""
+    content = field(part, "content")
+    if content is None or isinstance(content, (str, list, dict)) or not has(part, "content_items"):
+        return content
+    values = part.content_items(mode="jsonable", wrap_if_error=False)
+    return values[0] if len(values) == 1 else values
 
 
 def _pieces(prompt: Any) -> Iterator[Any]:
