@@ -7,14 +7,15 @@ JOBS ?= auto
 # The path of uv, which installs much faster than pip but does not read pip's settings.
 UV ?=
 
-.PHONY: help demo lab test lint bench
+.PHONY: help demo lab test test-agents lint bench
 
 help:
-	@echo "make demo   show what a model is sent; needs no key"
-	@echo "make lab    open the quick start in JupyterLab; ARGS goes to jupyter"
-	@echo "make test   run the tests, in JOBS processes; ARGS goes to pytest"
-	@echo "make lint   run ruff, mypy and import-linter"
-	@echo "make bench  measure speed and run the long fault trials"
+	@echo "make demo        show what a model is sent; needs no key"
+	@echo "make lab         open the quick start in JupyterLab; ARGS goes to jupyter"
+	@echo "make test        run the tests, in JOBS processes; ARGS goes to pytest"
+	@echo "make test-agents  test the hooks in the real coding agents, which it installs; needs no key"
+	@echo "make lint        run ruff, mypy and import-linter"
+	@echo "make bench       measure speed and run the long fault trials"
 
 demo: $(DEMO_VENV)/.installed
 	@$(DEMO_VENV)/bin/since demo
@@ -29,6 +30,23 @@ test: $(VENV)/.installed
 	PYTHONDONTWRITEBYTECODE= $(VENV)/bin/python -m pytest \
 		-n $(JOBS) --maxprocesses 8 --dist loadfile --no-loadscope-reorder $(ARGS)
 
+AGENTS ?= .venv-agents
+AGENT_PACKAGES = @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0
+
+test-agents: $(VENV)/.installed $(AGENTS)/.installed
+	SINCE_TEST_AGENTS="$(abspath $(AGENTS))" $(VENV)/bin/python -m pytest tests/agents $(ARGS)
+
+# The agents need Node 22: the one on PATH if it is new enough, else conda-forge's.
+$(AGENTS)/.installed: Makefile
+	rm -rf $(@D)/node && mkdir -p $(@D)
+	@if node -e 'process.exit(+(parseInt(process.versions.node) < 22))' 2>/dev/null; then \
+		mkdir -p $(@D)/node/bin && ln -s "$$(node -p process.execPath)" $(@D)/node/bin/node; \
+	elif command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --prefix "$(abspath $(@D))/node" --channel conda-forge nodejs=22; \
+	else echo "make test-agents needs Node 22 or newer, or micromamba to install it." >&2; exit 1; fi
+	PATH="$(abspath $(@D))/node/bin:$$PATH" npm install --prefix $(@D) --no-audit --no-fund $(AGENT_PACKAGES)
+	@touch $@
+
 lint: $(VENV)/.installed
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
@@ -36,7 +54,7 @@ lint: $(VENV)/.installed
 	$(VENV)/bin/lint-imports
 
 BENCHMARKS ?= turn_cost scan_cost footprint block_size notebook_cost view_cost guard mcp_cost \
-	memory_cost recall_cost import_speed faults
+	memory_cost recall_cost request_cost hook_cost import_speed faults
 
 bench: $(VENV)/.installed .venv-pysince/.installed
 	@for name in $(BENCHMARKS); do echo "== $$name"; $(VENV)/bin/python -m benchmarks.$$name || exit; done

@@ -169,6 +169,12 @@ def absolute_target(db: str) -> str:
     return str(target.url) if "://" in db else target.path
 
 
+def make_ready(store: Store) -> None:
+    """Create or migrate its database now, instead of at the first write."""
+    with store._backend.database.write():
+        pass
+
+
 def store_now(store: Store) -> int:
     return store._backend.now()
 

@@ -8,11 +8,15 @@ from since import Store
 from tests.support import Clock
 
 pytest_plugins = ["tests.scheduling"]
+collect_ignore = [] if os.environ.get("SINCE_TEST_AGENTS") else ["agents"]  # See `make test-agents`.
 
 
 @pytest.fixture(autouse=True)
 def private_environment(monkeypatch, tmp_path):
-    """No test may reach the real default store, or a provider that the machine is set up for."""
+    """No test may reach the real home or default store, or a provider that the machine is set up for."""
+    home = tmp_path.with_name(f"{tmp_path.name}-home")
+    home.mkdir()
+    monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("SINCE_DB", str(tmp_path / "default.db"))
     for name in (
         "SINCE_DISABLE",
@@ -20,6 +24,9 @@ def private_environment(monkeypatch, tmp_path):
         "OPENAI_BASE_URL",
         "ANTHROPIC_API_KEY",
         "ANTHROPIC_BASE_URL",
+        "CLAUDE_CONFIG_DIR",
+        "CODEX_HOME",
+        "GEMINI_CLI_HOME",
     ):
         monkeypatch.delenv(name, raising=False)
 

@@ -216,6 +216,9 @@ copies = Table(
     Column("content", LargeBinary, nullable=False),
 )
 
+# What one process of a coding agent's hooks leaves for the next, as a JSON object.
+hook_notes = added(2, Table("since_hook_notes", metadata, _owner(), Column("notes", String, nullable=False)))
+
 
 def owned_tables() -> list[Table]:
     """Every table whose rows belong to a session."""

@@ -15,7 +15,7 @@ from typing import Any
 import click
 
 from since import SinceError
-from since.cli import _chat, _demo, _doctor, _files, _history, _mcp, _options, _sessions, _transfer
+from since.cli import _chat, _demo, _doctor, _files, _history, _hooks, _mcp, _options, _sessions, _transfer
 from since.cli._output import FAILED, report, safe
 
 __all__ = ["main"]
@@ -96,6 +96,8 @@ def _drop_output() -> None:
         _history.log,
         _history.recall,
         _history.timeline,
+        _hooks.install,
+        _hooks.uninstall,
         _mcp.mcp,
         _sessions.delete,
         _sessions.prune,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import click
 
 from since import SinceError, _block, _time
-from since.cli import _options, _output
+from since.cli import _hooks, _options, _output
 from since.cli._output import FAILED, Screen, field, report
 
 _EXTRAS = {
@@ -36,11 +36,11 @@ class _Finding(NamedTuple):
 @_options.db
 @_options.as_json
 def doctor(db: str | None, as_json: bool) -> None:
-    """Check the store, the zone, the extras and this file system.
+    """Check the store, the zone, the extras, this file system and the agents' hooks.
 
     The exit status is 2 if there is a problem.
     """
-    findings = [_release(), _store(db), _zone(), _extras(), _file_times()]
+    findings = [_release(), _store(db), _zone(), _extras(), _file_times(), _Finding(*_hooks.findings())]
     problems = [finding.problem for finding in findings if finding.problem]
     if as_json:
         facts = {name: fact for finding in findings for name, fact in finding.facts.items()}

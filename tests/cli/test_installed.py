@@ -1,6 +1,7 @@
 """Every command as a process of the installed script."""
 
 import json
+import subprocess
 from datetime import UTC, datetime
 from importlib.metadata import version
 
@@ -48,6 +49,12 @@ def test_every_command_runs(shared, folder, server, clock):
     run("import", "saved.jsonl")
     assert run("sessions").startswith("chat\t")
     assert json.loads(run("prune", "--older-than", "0s", "--yes", "--json"))["deleted"] == 1
+    run("install", "codex", "--project")
+    (entry,) = json.loads((folder / ".codex/hooks.json").read_text())["hooks"]["PostToolUse"][0]["hooks"]
+    read = {"tool_name": "Bash", "tool_input": {"command": "cat a.txt"}, "tool_response": "two"}
+    event = json.dumps({"session_id": "1", "cwd": str(folder), "hook_event_name": "PostToolUse", **read})
+    assert "Now: " in subprocess.check_output(entry["command"], shell=True, input=event, text=True)
+    assert "Removed" in run("uninstall", "codex", "--project")
     assert ran == set(main.commands)
 
 

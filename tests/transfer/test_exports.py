@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from since import SinceError, Store
 from since._db import schema, transfer
+from since._session import change_notes
 from since._transfer import reading
 from since.cli import main
 from since.guard import FileTools
@@ -29,6 +30,7 @@ def history(origin, clock, folder):
     with session._handle.write() as (tx, state):  # Only a store that began in format 1 has such a row.
         tx.insert("since_guard_pages", [{"session": state.key, "serial": 1, "version": "x", "spans": "[]"}])
     session.sources.stamp("price", ttl=60)
+    change_notes(session, lambda notes: notes.update(folder=ODD))
     for words in ("Hello", ODD, "yes", "yes"):
         converse(session, history, words)
         clock.advance(minutes=6 if words == "yes" else 90)

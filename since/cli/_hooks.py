@@ -1,0 +1,152 @@
+"""`since install` and `since uninstall`."""
+
+import json
+import os
+import time
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+import click
+
+import since
+from since import SinceError
+from since.cli import _options
+from since.cli._output import field, report, safe
+from since.hooks import AGENTS, WARN_ONLY
+
+if TYPE_CHECKING:
+    from since.hooks._settings import Change
+
+_MOST_FAILURES_SHOWN = 3
+
+_agent = click.argument("name", type=click.Choice(list(AGENTS), case_sensitive=False))
+_project = click.option("--project", is_flag=True, help="Use this folder's settings instead of your own.")
+_dry_run = click.option("--dry-run", is_flag=True, help="Show the difference, and change nothing.")
+
+
+@click.command(
+    epilog=_options.examples("since install claude-code", "since install codex --project --dry-run")
+)
+@_agent
+@_project
+@_dry_run
+@click.option(WARN_ONLY, is_flag=True, help="Let a write over a changed file go ahead, with a notice.")
+def install(name: str, project: bool, dry_run: bool, warn_only: bool) -> None:
+    """Have a coding agent told the time, the gap and which files changed.
+
+    This adds hooks to the agent's settings file, and keeps everything else in it.
+    """
+    from since.hooks import _settings
+
+    if os.name == "nt":
+        raise SinceError("The hooks need a POSIX shell. Use WSL, or the MCP server: since mcp config --help")
+    agent = AGENTS[name]
+    path, entries = _settings.path_of(agent, project), _settings.entries(agent, warn_only)
+    try:
+        change = _settings.plan(path, entries)
+        if not dry_run:
+            change.save()
+    except _settings.Unkeepable as error:
+        click.echo(json.dumps({"hooks": entries}, indent=2))
+        raise SinceError(f"{error} It was left alone. Paste the entries above into it yourself.") from error
+    if change.after == change.before:
+        click.echo(field(f"The hooks are already in {path}. Nothing changed."))
+    elif dry_run:
+        _show(change)
+    else:
+        verb = "Created" if change.before is None else "Updated"
+        click.echo(field(f"{verb} {path}, with hooks for {', '.join(entries)}."))
+        click.echo(field(f"Each runs: {_settings.command(agent, warn_only)}"))
+        if project:
+            click.echo("That path is this machine's. Where it does not exist, the hooks do nothing.")
+        _note_shift(name, change)
+    if not dry_run:
+        _create_store()
+        click.echo(f"Next: {agent.steps_left(project)} `since doctor` shows when the hooks last ran.")
+    other = _settings.path_of(agent, not project)
+    if other.resolve() != path.resolve() and _settings.has_ours(other):
+        report(f"The hooks are in {other} too, and may run twice. Uninstall one of the two.", "Warning")
+
+
+@click.command(epilog=_options.examples("since uninstall claude-code", "since uninstall gemini --project"))
+@_agent
+@_project
+@_dry_run
+def uninstall(name: str, project: bool, dry_run: bool) -> None:
+    """Take the hooks out of a coding agent's settings, and nothing else."""
+    from since.hooks import _settings
+
+    path, other = (_settings.path_of(AGENTS[name], each) for each in (project, not project))
+    try:
+        change = _settings.plan(path, {})
+        if not dry_run:
+            change.save()
+    except _settings.Unkeepable as error:
+        raise SinceError(
+            f"{error} It was left alone. Delete the entries that run since-hook yourself."
+        ) from error
+    if change.after == change.before:
+        click.echo(field(f"There are no since hooks in {path}. Nothing changed."))
+    elif dry_run:
+        _show(change)
+    else:
+        click.echo(field(f"Removed the since hooks from {path}."))
+        _note_shift(name, change)
+    if other.resolve() != path.resolve() and _settings.has_ours(other):
+        click.echo(
+            field(f"There are some in {other}: since uninstall {name}{'' if project else ' --project'}")
+        )
+
+
+def _show(change: "Change") -> None:
+    from difflib import unified_diff
+
+    old, new = ((text or "").splitlines() for text in (change.before, change.after))
+    click.echo(safe("\n".join(unified_diff(old, new, str(change.path), str(change.path), lineterm=""))))
+
+
+def _note_shift(name: str, change: "Change") -> None:
+    if change.shifted and name == "codex":
+        click.echo("Other hooks moved up, and Codex trusts a hook by its position: check them in /hooks.")
+
+
+def _create_store() -> None:
+    """Creating or migrating it is slow, and a hook has nowhere to show a failure."""
+    from since._store import make_ready
+
+    try:
+        with since.Store() as store:
+            make_ready(store)
+    except SinceError as error:
+        report(f"The hooks will do nothing until this is mended. {error}", "Warning")
+
+
+def findings() -> tuple[dict[str, str], dict[str, object], str | None]:
+    """For `since doctor`: its rows, its facts, and what is wrong."""
+    from since._block import duration_text
+    from since.hooks import _log, _settings
+
+    rows, agents, problem = {}, {}, None
+    for name, agent in AGENTS.items():
+        paths = [each for each in _settings.paths_here(agent) if _settings.has_ours(each)]
+        ran = {event: _log.last_run(name, event) for event in agent.events}
+        agents[name] = {
+            "settings": list(map(str, paths)),
+            "last_ran": {event: at and datetime.fromtimestamp(at, UTC) for event, at in ran.items()},
+        }
+        ages = [
+            f"{event} {duration_text(int((time.time() - at) * 1e6))} ago" for event, at in ran.items() if at
+        ]
+        state = f"last ran: {', '.join(ages)}" if ages else f"never ran. {agent.steps_left(project=False)}"
+        where = " and ".join(map(str, paths))
+        rows[agent.title] = (
+            f"hooks in {where}; {state}" if paths else f"hooks not installed (since install {name})"
+        )
+        for path in paths:
+            if fault := _settings.fault(agent, path):
+                option = "" if path == _settings.path_of(agent, project=False) else " --project"
+                problem = f"The hooks in {path} {fault}. Run: since install {name}{option}"
+    if failures := _log.failures():
+        rows["Hook failures"] = f"{len(failures)} in {_log.failures_path()}, the newest last:"
+        rows |= {f"  {age}.": line for age, line in enumerate(failures[-_MOST_FAILURES_SHOWN:], 1)}
+    return rows, {"hooks": {"agents": agents, "failures": failures}}, problem

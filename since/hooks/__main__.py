@@ -1,0 +1,3 @@
+from since.hooks import main
+
+main()

@@ -1,0 +1,92 @@
+"""What the coding agents have in common. Each has a module for the rest."""
+
+from typing import Any, ClassVar, Literal
+
+Kind = Literal["resume", "reset", "prompt", "before", "after", "stop"]
+Payload = dict[str, Any]
+
+
+def text_at(value: Any, *keys: str) -> str:
+    """The string under these keys, or `""`."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else ""
+
+
+class Event:
+    """One event of any agent. A plain class, since every hook pays for defining it."""
+
+    def __init__(self, kind: Kind, payload: Payload) -> None:
+        arguments = payload.get("tool_input")
+        self.kind = kind
+        self.name: str = payload["hook_event_name"]
+        self.session: str = payload["session_id"]
+        self.cwd: str = payload["cwd"]
+        self.cleared = payload.get("source") == "clear"
+        self.subagent = text_at(payload, "agent_id")
+        self.transcript = text_at(payload, "transcript_path")
+        self.call = text_at(payload, "tool_use_id")
+        self.parent_call = text_at(payload, "parent_tool_use_id")
+        self.tool = text_at(payload, "tool_name")
+        self.arguments: Payload = arguments if isinstance(arguments, dict) else {}
+        self.command: str | None = None  # For the shell tool.
+        self.folder = self.cwd  # Where the call's relative paths start.
+        self.output: str | None = None  # The text that the model is shown, where that is known.
+        self.first_line: int | None = None  # Where a read's output starts, from 0, if it is only a part.
+        self.cut = False  # The output was too long, so the model is shown less than was printed.
+        self.failed = False
+
+
+class Agent:
+    name: ClassVar[str]
+    title: ClassVar[str]
+    folder: ClassVar[str]
+    """Its folder in the home and in a project."""
+    settings_file: ClassVar[str] = "settings.json"
+    home_variable: ClassVar[str]
+    timeout: ClassVar[int] = 10
+    events: ClassVar[dict[str, tuple[Kind, str | None]]]
+    """The events to register, each with its matcher."""
+    shell_tool: ClassVar[str] = "Bash"
+    delegating_tool: ClassVar[str | None] = None
+    """Where sub-agents have no id, the tool that theirs are run inside."""
+    takes_context_before_tools: ClassVar[bool] = True
+    warns_of_stale_edits: ClassVar[bool] = False
+
+    def read(self, payload: Payload) -> Event | None:
+        """None for an event that is of no use, or is not this agent's."""
+        kind, _ = self.events.get(text_at(payload, "hook_event_name"), (None, None))
+        if kind is None or not text_at(payload, "session_id") or not text_at(payload, "cwd"):
+            return None
+        if kind == "resume":
+            if payload.get("source") in ("compact", "clear"):
+                kind = "reset"
+            elif payload.get("source") not in ("resume", "fork"):
+                return None
+        event = Event(kind, payload)
+        if event.tool == self.shell_tool:
+            event.command = text_at(event.arguments, "command")
+        return event
+
+    def context(self, event: Event, text: str) -> Payload:
+        return {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": text}}
+
+    def refusal(self, event: Event, reason: str) -> Payload:
+        decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+        return {"hookSpecificOutput": {"hookEventName": event.name, **decision}}
+
+    def reports_changes_after(self, event: Event) -> bool:
+        """Whether the agent itself will tell its model when the files of this call change."""
+        return False
+
+    def compacted(self, event: Event, position: int | None) -> tuple[bool, int | None]:
+        """For an agent with no event for it: whether it has compacted since `position`, and the next one."""
+        return False, None
+
+    def user_folder(self, moved_to: str) -> str:
+        """Its folder, given the value of `home_variable`."""
+        return moved_to
+
+    def steps_left(self, project: bool) -> str:
+        """What the person has to do after installing."""
+        raise NotImplementedError

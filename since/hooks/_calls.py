@@ -1,0 +1,155 @@
+"""One call of the shell or of a file tool: what it puts at risk, and what it leaves known."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from since._files import fingerprints, observations, tool_calls
+from since._files.observations import Observation, Touch
+from since._files.tool_calls import Effect
+from since._staleness import ABSENT, DriftKind, FileRecord, Fingerprint, verdict
+from since._text import to_bytes
+from since.hooks import _reads
+from since.hooks._agent import Event
+
+if TYPE_CHECKING:
+    from since.hooks._shell import Command
+
+
+class Call:
+    def __init__(self, event: Event, command: "Command | None") -> None:
+        self._event, self._command = event, command
+        self._versions: dict[str, str] = {}
+        self._destroyed: set[str] = set()
+        self.overwritten: list[FileRecord] = []
+        self.opaque = command is not None and command.opaque
+
+    def look(self, records: Sequence[FileRecord]) -> list[FileRecord]:
+        """Before it runs: the stale files that it would change. This needs no lock on the store."""
+        stale = {}
+        touches = self._touches()
+        moved = {touch.source for touch in touches}  # What such a file holds lives on elsewhere.
+        for touch in touches:
+            kind = "edit" if touch.real_path in moved else touch.effect.kind
+            if touch.effect.reads:
+                continue
+            found = _reached(touch, records)
+            if not found and self._is_typed(touch):
+                self._versions[touch.real_path] = fingerprints.take(touch.real_path).version
+            for record in found:
+                real = touch.real_path if touch.path in record.paths else record.real_path
+                disk = fingerprints.take(real)
+                cause = record.cause if disk.version == record.disk.version else None
+                record = record._replace(disk=disk, cause=cause)
+                self._versions[real] = record.disk.version
+                drift = verdict(record)
+                if drift is not None:
+                    stale[record.real_path] = record
+                # Nothing is lost with a file that is gone, and one that is unreadable cannot be read again.
+                if kind != "edit" and drift not in (DriftKind.DELETED, DriftKind.UNREADABLE):
+                    self._destroyed.add(record.real_path)
+                    self.overwritten += [record] * (kind != "delete")
+        return list(stale.values())
+
+    def destroys(self, record: FileRecord) -> bool:
+        return record.real_path in self._destroyed
+
+    def summary(self) -> dict[str, Any]:
+        """What `observe` needs to know of the moment of `look`."""
+        inexact = [
+            touch.real_path
+            for touch in self._touches()
+            if touch.effect.replacements
+            and not _reads.holds(touch.real_path, [old for old, _ in touch.effect.replacements])
+        ]
+        return {
+            "folder": self._event.folder,
+            "versions": self._versions,
+            "opaque": self.opaque,
+            "inexact": inexact,
+        }
+
+    def observe(self, known: Mapping[str, FileRecord], summary: Mapping[str, Any]) -> list[Observation]:
+        """After it has run. `summary` is empty if nothing was looked at before."""
+        event, versions = self._event, summary.get("versions", {})
+        if (command := self._command) is not None:
+            if command.changes_folder and summary.get("folder", event.folder) != event.folder:
+                # Claude Code now gives the folder that the command ended in.
+                command = self._command = type(command)(command.text, summary["folder"])
+            seen = {each.real_path: each for each in self._own_changes(known, versions)}
+            reads = list(_reads.by_command(command.printed, event))
+            return [*seen.values(), *reads]
+        if event.failed:
+            return []
+        touches = self._touches()
+        changes = [_exact(each, summary.get("inexact", ())) for each in touches if not each.effect.reads]
+        reads = [seen for each in touches if each.effect.reads for seen in _reads.by_tool(each, event)]
+        return [*observations.of_calls(changes, known, versions), *reads]
+
+    def removed(self, known: Mapping[str, FileRecord]) -> set[str]:
+        """After it has run: the tracked files that it deleted or moved away."""
+        if (command := self._command) is None:
+            return set()
+        deletes = [Effect("delete", path) for path in (*command.deleted, *command.moved)]
+        return {
+            record.real_path
+            for touch in observations.locate(deletes, self._event.folder)
+            for record in (
+                *_reached(touch, known.values()),
+                *(r for r in known.values() if r.paths == (touch.path,)),
+            )
+            if not os.path.exists(record.paths[0])
+        }
+
+    def _touches(self) -> list[Touch]:
+        event, command = self._event, self._command
+        if command is None:
+            effects = tool_calls.effects(event.tool, event.arguments)
+        else:
+            effects = [Effect("write", path, content=command.typed.get(path)) for path in command.replaced]
+            effects += [Effect("edit", path) for path in command.edited]
+            effects += [Effect("delete", path) for path in command.deleted]
+        return observations.locate(effects, event.folder)
+
+    def _is_typed(self, touch: Touch) -> bool:
+        return self._command is not None and touch.effect.path in self._command.typed
+
+    def _own_changes(
+        self, known: Mapping[str, FileRecord], versions: Mapping[str, str]
+    ) -> Iterator[Observation]:
+        """Of the files that a command names as written."""
+        for touch in self._touches():
+            effect, record = touch.effect, known.get(touch.real_path)
+            start = versions.get(touch.real_path, record and record.disk.version)
+            if effect.kind == "delete" or start is None:
+                continue
+            disk = fingerprints.take(touch.real_path)
+            whole = Observation(touch.path, touch.real_path, disk.version, disk)
+            if disk.version in (start, ABSENT):
+                continue
+            if effect.content is not None:
+                # The next scan finds whatever happened to it afterwards.
+                typed = fingerprints.content_version(to_bytes(effect.content))
+                yield whole._replace(seen=typed, disk=Fingerprint(typed)) if self.opaque else whole
+            elif effect.kind == "write":
+                yield whole
+            elif not self.opaque:  # Else it ran for long enough that someone may have changed it too.
+                yield whole._replace(complete=False, before=start, told=False)
+
+
+def _reached(touch: Touch, records: Iterable[FileRecord]) -> list[FileRecord]:
+    if touch.effect.kind != "delete":
+        return [each for each in records if each.real_path == touch.real_path or touch.path in each.paths]
+    # Deleting a link leaves its file, and deleting a folder takes all that is in it.
+    entry = touch.path if os.path.islink(touch.path) else touch.real_path
+    return [each for each in records if (each.real_path + os.sep).startswith(entry + os.sep)]
+
+
+def _exact(touch: Touch, inexact: Sequence[str]) -> Touch:
+    """Agents apply an edit whose white space or quotes are off. Its texts then say nothing of the result."""
+    replacements = touch.effect.replacements
+    if not replacements or (
+        touch.real_path not in inexact and _reads.holds(touch.real_path, [new for _, new in replacements])
+    ):
+        return touch
+    return touch._replace(effect=touch.effect._replace(replacements=()))

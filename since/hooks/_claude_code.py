@@ -1,0 +1,58 @@
+"""Claude Code."""
+
+import re
+from typing import ClassVar
+
+from since.hooks._agent import Agent, Event, Kind, Payload, text_at
+
+_CHANGING = "Write|Edit|MultiEdit|NotebookEdit|Bash"
+# Cursor, Copilot and VS Code run Claude Code's hooks too, and read the answers in their own ways.
+_FOREIGN = ("conversation_id", "cursor_version", "tool_result")
+_PREVIEW = 2000
+
+
+class ClaudeCode(Agent):
+    name = "claude-code"
+    title = "Claude Code"
+    folder = ".claude"
+    home_variable = "CLAUDE_CONFIG_DIR"
+    events: ClassVar[dict[str, tuple[Kind, str | None]]] = {
+        "SessionStart": ("resume", "resume|fork|compact|clear"),
+        "UserPromptSubmit": ("prompt", None),
+        "PreToolUse": ("before", _CHANGING),
+        "PostToolUse": ("after", f"Read|{_CHANGING}"),
+        "PostToolUseFailure": ("after", _CHANGING),
+        "Stop": ("stop", None),
+    }
+    warns_of_stale_edits = True
+
+    def read(self, payload: Payload) -> Event | None:
+        foreign = any(key in payload for key in _FOREIGN) or "transcript_path" not in payload
+        if foreign or ("timestamp" in payload and "prompt_id" not in payload):
+            return None
+        if (event := super().read(payload)) is None or "path" in event.arguments:
+            return None
+        response = payload.get("tool_response")
+        if event.name == "PostToolUseFailure":
+            event.failed, event.output = True, text_at(payload, "error")
+        elif event.command is not None:
+            event.cut = bool(text_at(response, "persistedOutputPath"))
+            event.output = text_at(response, "stdout")[: _PREVIEW if event.cut else None]
+        elif event.tool == "Read" and isinstance(response, dict):
+            # It answers so from the file's time alone, and shows nothing.
+            event.failed = response.get("type") == "file_unchanged"
+            if response.get("type") == "text" and isinstance(file := response.get("file"), dict):
+                event.output = text_at(file, "content")
+                if isinstance(start := file.get("startLine"), int) and file.get("numLines") != file.get(
+                    "totalLines"
+                ):
+                    event.first_line = max(0, start - 1)
+        return event
+
+    def reports_changes_after(self, event: Event) -> bool:
+        if event.command is None:
+            return event.tool in ("Write", "Edit", "MultiEdit")
+        return not event.cut and not event.failed and bool(re.fullmatch(r"cat [\w./][\w./-]*", event.command))
+
+    def steps_left(self, project: bool) -> str:
+        return "Start Claude Code again" + (", and trust this folder if it asks." if project else ".")

@@ -1,0 +1,40 @@
+"""Codex CLI."""
+
+import re
+from typing import ClassVar
+
+from since.hooks._agent import Agent, Event, Kind, Payload, text_at
+
+_TOOLS = "^(Bash|apply_patch)$"
+
+
+class Codex(Agent):
+    name = "codex"
+    title = "Codex"
+    folder = ".codex"
+    settings_file = "hooks.json"
+    home_variable = "CODEX_HOME"
+    events: ClassVar[dict[str, tuple[Kind, str | None]]] = {
+        "SessionStart": ("resume", "resume|fork|compact|clear"),
+        "UserPromptSubmit": ("prompt", None),
+        "PreToolUse": ("before", _TOOLS),
+        "PostToolUse": ("after", _TOOLS),
+        "Stop": ("stop", None),
+    }
+
+    def read(self, payload: Payload) -> Event | None:
+        if (event := super().read(payload)) is None or payload.get("tool_target_is_remote"):
+            return None
+        output = text_at(payload, "tool_response")
+        if event.command is not None:
+            event.output = output
+            event.cut = bool(re.search(r"^Warning: truncated output|…\d+ \w+ truncated…", output))
+        elif event.kind == "after":
+            event.failed = "Success." not in output
+        return event
+
+    def steps_left(self, project: bool) -> str:
+        return (
+            f"Start Codex{', trust this project' if project else ''}, type /hooks and trust the since hooks. "
+            "Until then Codex skips them, and `codex exec` does not say so."
+        )

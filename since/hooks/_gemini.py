@@ -1,0 +1,75 @@
+"""Gemini CLI."""
+
+import os
+import re
+from typing import ClassVar
+
+from since.hooks._agent import Agent, Event, Kind, Payload, text_at
+
+_CHANGING = "write_file|replace|run_shell_command|invoke_agent"
+_PAGE = re.compile(
+    r"\s*IMPORTANT: .*?Showing lines (\d{1,9})-.*?--- FILE CONTENT \(truncated\) ---\n", re.DOTALL
+)
+# After the hook has run, a longer output loses its middle.
+_LONGEST_OUTPUT, _HEAD = 40_000, 8_000
+# PreCompress fires before nearly every request. Only the transcript shows that a summary was made.
+_SUMMARY_TAKEN = b'"type":"gemini","content":[{"text":"Got it. Thanks for the additional context!"}]'
+
+
+class Gemini(Agent):
+    name = "gemini"
+    title = "Gemini CLI"
+    folder = ".gemini"
+    home_variable = "GEMINI_CLI_HOME"
+    timeout = 10_000
+    events: ClassVar[dict[str, tuple[Kind, str | None]]] = {
+        "SessionStart": ("resume", None),  # Its matcher takes one source only.
+        "PreCompress": ("reset", "manual"),
+        "BeforeAgent": ("prompt", None),
+        "BeforeTool": ("before", f"^({_CHANGING})$"),
+        "AfterTool": ("after", f"^(read_file|{_CHANGING})$"),
+        "AfterAgent": ("stop", None),
+    }
+    shell_tool = "run_shell_command"
+    delegating_tool = "invoke_agent"
+    takes_context_before_tools = False
+
+    def read(self, payload: Payload) -> Event | None:
+        event = super().read(payload)
+        if event is None or (event.name == "PreCompress" and payload.get("trigger") != "manual"):
+            return None
+        # Calls have no id. The person may change a write's content before it runs, but not these.
+        event.call = event.tool + "".join(
+            text_at(event.arguments, key) for key in ("file_path", "command", "prompt")
+        )
+        response = payload.get("tool_response")
+        event.failed = isinstance(response, dict) and bool(response.get("error"))
+        shown = response.get("llmContent") if isinstance(response, dict) else None
+        if event.command is not None:
+            event.folder = os.path.join(event.cwd, text_at(event.arguments, "dir_path"))
+            output = text_at(shown)
+            event.cut = len(output) > _LONGEST_OUTPUT
+            event.output = output[: _HEAD if event.cut else None].replace("Output: ", "", 1)
+        elif event.tool == "read_file" and isinstance(shown, str):
+            event.output = shown
+            if page := _PAGE.match(shown):
+                event.output, event.first_line = shown[page.end() :], max(0, int(page[1]) - 1)
+        return event
+
+    def refusal(self, event: Event, reason: str) -> Payload:
+        return {"decision": "deny", "reason": reason}
+
+    def compacted(self, event: Event, position: int | None) -> tuple[bool, int | None]:
+        if not os.path.isfile(event.transcript):
+            return False, position
+        with open(event.transcript, "rb") as file:
+            if position is None or position > os.path.getsize(event.transcript):
+                return False, file.seek(0, os.SEEK_END)
+            file.seek(position)
+            return _SUMMARY_TAKEN in file.read(), file.tell()
+
+    def user_folder(self, moved_to: str) -> str:
+        return os.path.join(moved_to, self.folder)
+
+    def steps_left(self, project: bool) -> str:
+        return "Start Gemini CLI again" + (", and trust this folder if it asks." if project else ".")

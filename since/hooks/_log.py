@@ -1,0 +1,65 @@
+"""When each hook last ran, and what went wrong. These are files, since the store may be what went wrong."""
+
+import os
+import time
+
+_MOST_BYTES = 32 * 1024
+_LONGEST_LINE = 500
+
+
+def _path(name: str) -> str:
+    return os.path.join(os.path.expanduser("~"), ".since", "hooks", name)
+
+
+def failures_path() -> str:
+    return _path("failures.log")
+
+
+def _open(path: str) -> int:
+    flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_NONBLOCK", 0)
+    try:
+        return os.open(path, flags, 0o600)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(os.path.dirname(path)), 0o700, exist_ok=True)
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        return os.open(path, flags, 0o600)
+
+
+def note_run(agent: str, event: str) -> None:
+    try:
+        os.close(_open(path := _path(f"{agent}.{event}")))
+        os.utime(path)
+    except OSError:
+        return
+
+
+def last_run(agent: str, event: str) -> float | None:
+    try:
+        return os.path.getmtime(_path(f"{agent}.{event}"))
+    except OSError:
+        return None
+
+
+def note_failure(where: str, problem: str) -> None:
+    line = f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {where}: {problem}"
+    path = failures_path()
+    try:
+        with open(_open(path), "ab") as file:
+            file.write(line.encode("unicode_escape")[:_LONGEST_LINE] + b"\n")
+            full = file.tell() > _MOST_BYTES
+        if full:
+            os.replace(path, f"{path}.old")
+    except OSError:
+        return
+
+
+def failures() -> list[str]:
+    """Oldest first."""
+    lines: list[str] = []
+    for path in (f"{failures_path()}.old", failures_path()):
+        try:
+            with open(path, encoding="ascii", errors="replace") as file:
+                lines += file.read().splitlines()
+        except OSError:
+            continue
+    return lines

@@ -1,0 +1,109 @@
+"""Which version of a file, and which of its lines, an agent's tool showed the model."""
+
+import os
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from since._errors import FileError
+from since._files import fingerprints, observations
+from since._files.observations import Observation, Touch
+from since._staleness import Fingerprint
+from since.hooks._agent import Event
+
+if TYPE_CHECKING:
+    from since.hooks._shell import Printed
+
+# Larger ones are logs and data. Splitting them into lines would take too long.
+_LARGEST = 8 * 1024 * 1024
+_LINE_NUMBER = re.compile(r"^ *\d+(\t|$)", re.MULTILINE)
+
+
+def by_tool(touch: Touch, event: Event) -> Iterator[Observation]:
+    """A read by the agent's own tool, which names the file for certain."""
+    lines, disk = _lines(touch.real_path)
+    if not disk.version.startswith(("file:", "stat:")):
+        return
+    whole = touch.effect.whole if event.output is None else event.first_line is None
+    seen = Observation(touch.path, touch.real_path, disk.version, disk, whole)
+    if event.output is not None and lines is not None:
+        shown = _split(event.output)
+        start = event.first_line or 0
+        end = len(lines) if whole else min(start + len(shown), len(lines))
+        if "\n".join(lines[start:end]).rstrip() != "\n".join(shown).rstrip() and disk.signature is None:
+            # The file is seconds old, so it may have changed since the tool read it.
+            seen = observations.observe(touch.path, event.output, partial=not whole)
+        if seen.seen == disk.version and not whole and start < end:
+            seen = seen._replace(pages=((start, end),), line_count=len(lines))
+    yield seen
+
+
+def by_command(printed: Sequence["Printed"], event: Event) -> Iterator[Observation]:
+    """Reads by a shell command. One counts only if the lines that it should print are in the output.
+
+    That settles whatever its text leaves open: whether it ran, where, and on which version.
+    """
+    plain = "\n".join(_split(event.output or ""))
+    for each in printed:
+        path, real = fingerprints.locate(each.path)
+        lines, disk = _lines(real)
+        if lines is None:
+            continue
+        output = _LINE_NUMBER.sub("", plain) if each.numbered else plain
+        part = Observation(path, real, disk.version, disk, complete=False, line_count=len(lines))
+        if each.selects is None:
+            if len(printed) == 1 and output.strip() and output.strip() in "\n".join(lines):
+                yield part
+            continue
+        picked: Sequence[int] = range(len(lines))
+        for select in each.selects:
+            picked = select(picked)
+        shown = _count_shown([lines[index] for index in picked], output, event.cut, len(printed) == 1)
+        if shown or not lines:
+            pages = tuple((index, index + 1) for index in picked[:shown])
+            yield part._replace(complete=len(set(pages)) == len(lines), pages=pages)
+
+
+def holds(real: str, texts: Sequence[str]) -> bool:
+    """Whether a file has each of these texts, letter for letter but for its line ends."""
+    data, _ = _content(real)
+    content = (data or b"").decode("utf-8", "replace").replace("\r\n", "\n")
+    return all(text.replace("\r\n", "\n") in content for text in texts)
+
+
+def _count_shown(expected: list[str], output: str, cut: bool, alone: bool) -> int:
+    """All of these lines or none; or, of an output that was cut, as many as it has from the first."""
+    # A file without a last line end runs into the next one, so only one by itself has whole lines.
+    edge = "\n" * alone
+    output = f"\n{output}\n"
+
+    def missing(count: int) -> bool:
+        text = "\n".join(expected[:count]).strip("\n")
+        # Agents trim an output, and with it the indent of its first line.
+        return not any(f"{edge}{form}{edge}" in output for form in (text, text.lstrip()))
+
+    if not missing(len(expected)):
+        return len(expected)
+    return bisect_left(range(1, len(expected)), True, key=missing) if cut else 0
+
+
+def _content(real: str) -> tuple[bytes | None, Fingerprint]:
+    try:
+        if os.path.getsize(real) <= _LARGEST:
+            return fingerprints.read(real)
+    except (OSError, FileError):
+        pass
+    return None, fingerprints.take(real)
+
+
+def _lines(real: str) -> tuple[list[str] | None, Fingerprint]:
+    """As agents show them: in UTF-8, whatever they were saved in."""
+    data, disk = _content(real)
+    if data is None:
+        return None, disk
+    return _split(data.decode("utf-8", "replace").removesuffix("\n")) if data else [], disk
+
+
+def _split(text: str) -> list[str]:
+    return [line.rstrip() for line in text.replace("\ufeff", "").split("\n")]

@@ -1,0 +1,142 @@
+"""The hooks as `since install` sets them up, in the real agents. `make test-agents` runs these."""
+
+import json
+import re
+
+import pytest
+
+from tests.agents.model import serving
+from tests.agents.programs import ClaudeCode, Codex, Gemini
+from tests.support import HEADER
+
+BLOCKED = "WRITE BLOCKED: config.ini changed after you last read it"
+SHORT_LINE = r"\[Sent \w+ \d+:\d\d [AP]M, \d+s later\]"
+
+
+@pytest.fixture(params=[ClaudeCode, Codex, Gemini], ids=lambda kind: kind.name)
+def agent(request, tmp_path):
+    with serving() as model:
+        agent = request.param(tmp_path.resolve(), model)
+        agent.since("install", agent.name)
+        (agent.project / "config.ini").write_text("port=80\nname=x\n")
+        yield agent
+        assert json.loads(agent.since("doctor", "--json"))["hooks"]["failures"] == []
+
+
+def outside(agent):
+    def change():
+        with (agent.project / "config.ini").open("a") as file:
+            file.write("outside=1\n")
+
+    return change
+
+
+def content(agent):
+    return (agent.project / "config.ini").read_text()
+
+
+def test_the_block_reaches_the_model_also_after_a_resume(agent):
+    first, _ = agent.run("First.", agent.read("config.ini"))
+    assert f"{HEADER}\nNow: " in first
+    outside(agent)()
+    (resumed,) = agent.run("Second.", resume=True)
+    assert resumed.count(HEADER) == 1
+    assert re.search(
+        rf"{SHORT_LINE}\nFiles changed since last read:\n- config.ini \(content changed\)", resumed
+    )
+    ran = json.loads(agent.since("doctor", "--json"))["hooks"]["agents"][agent.name]["last_ran"]
+    assert sum(map(bool, ran.values())) >= 4
+
+
+def test_a_stale_overwrite_is_refused_and_goes_through_after_reading_again(agent):
+    kept = []
+    requests = agent.run(
+        "Go.",
+        agent.read("config.ini"),
+        outside(agent),
+        agent.write("config.ini", "port=81\nname=x\n"),
+        lambda: kept.append(content(agent)),
+        agent.read("config.ini"),
+        agent.write("config.ini", "port=81\nname=x\noutside=1\n"),
+    )
+    # Claude Code refuses this one itself, before any hook.
+    assert ("modified since read" if agent.name == "claude-code" else BLOCKED) in requests[2]
+    assert kept == ["port=80\nname=x\noutside=1\n"]
+    assert content(agent) == "port=81\nname=x\noutside=1\n"
+
+
+@pytest.mark.parametrize("command", ["echo new > config.ini", "rm config.ini"])
+def test_so_is_one_by_the_shell(agent, command):
+    kept = []
+    steps = [agent.shell("nl -ba config.ini | head -5"), agent.shell(command)]
+    requests = agent.run(
+        "Go.", steps[0], outside(agent), steps[1], lambda: kept.append(content(agent)), *steps
+    )
+    assert (BLOCKED in requests[2], requests[-1].count(BLOCKED)) == (True, 1)
+    assert kept == ["port=80\nname=x\noutside=1\n"]
+    assert not (agent.project / "config.ini").exists() or content(agent) == "new\n"
+
+
+def test_its_own_work_raises_no_alarm(agent):
+    (agent.project / "config.ini").write_bytes("port=80\r\nname=café\r\n".encode())
+    requests = agent.run(
+        "Go.",
+        agent.read("config.ini"),
+        agent.edit("config.ini", "port=80", "port=81  "),
+        agent.shell("touch config.ini"),
+        agent.read("config.ini"),
+        agent.write("config.ini", "port=82  \nname=x\n"),
+        agent.shell("echo more=1 >> config.ini"),
+    )
+    requests += agent.run("Again.", resume=True)
+    assert "more=1" in content(agent)
+    assert "port=82" in content(agent)
+    assert not re.search("Files changed|changed after you", requests[-1])
+
+
+def test_a_patch_of_a_changed_file_goes_ahead_with_one_notice(agent):
+    steps = agent.read("config.ini"), outside(agent), agent.edit("config.ini", "port=80", "port=81")
+    last = agent.run("Go.", *steps)[-1]
+    assert content(agent) == "port=81\nname=x\noutside=1\n"
+    assert len(re.findall("Your edit goes ahead|had been modified on disk|Files changed", last)) == 1
+
+
+def test_a_change_is_reported_once_by_the_agent_or_by_us(agent):
+    steps = agent.write("new.ini", "a=1\n"), lambda: (agent.project / "new.ini").write_text("a=2\n")
+    last = agent.run("Go.", *steps, agent.shell("ls"), agent.shell("ls"))[-1]
+    assert len(re.findall(r"new.ini changed on disk|new.ini \(content changed\)", last)) == 1
+
+
+def test_a_formatter_that_fails_is_named_as_its_own_command(agent):
+    last = agent.run("Go.", agent.read("config.ini"), agent.shell("sort -o config.ini config.ini; false"))[-1]
+    assert "config.ini (content changed while your command ran)" in last
+
+
+def test_a_sub_agents_read_is_not_its_parents(agent):
+    steps = agent.read("config.ini"), outside(agent), *agent.delegate(agent.read("config.ini"))
+    last = agent.run("Go.", *steps, agent.shell("echo new > config.ini"))[-1]
+    assert BLOCKED in last
+    assert len(json.loads(agent.since("sessions", "--json"))) == 2
+    assert "outside=1" in content(agent)
+
+
+def test_after_a_compaction_the_reads_are_forgotten_and_the_block_is_whole(agent):
+    agent.run("First.", agent.read("config.ini"), " ".join(map(str, range(2000))))
+    agent.compact()
+    outside(agent)()
+    last = agent.run("Third.", agent.shell("echo new > config.ini"), resume=True)[-1]
+    assert "We looked at some files" in last
+    assert HEADER in last.partition("We looked at some files")[2]
+    assert content(agent) == "new\n"
+
+
+def test_the_agent_works_after_since_was_moved_and_after_uninstall(agent):
+    (settings,) = json.loads(agent.since("doctor", "--json"))["hooks"]["agents"][agent.name]["settings"]
+    with open(settings) as file:
+        moved = file.read().replace('"command": "/', '"command": "/moved/')
+    with open(settings, "w") as file:
+        file.write(moved)
+    assert HEADER not in agent.run("Go.", agent.write("new.ini", "a=1\n"))[-1]
+    assert (agent.project / "new.ini").exists()
+    assert "Removed" in agent.since("uninstall", agent.name)
+    assert "Again." in agent.run("Again.")[-1]

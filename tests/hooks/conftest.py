@@ -1,0 +1,42 @@
+from functools import partial
+
+import pytest
+
+from since import Store
+from tests.hooks.agents import ClaudeCode, Codex, Gemini
+
+
+@pytest.fixture
+def hooked(store, target, clock, monkeypatch):
+    """The store, which the hooks run in this process share, with its clock."""
+    monkeypatch.setenv("SINCE_DB", str(target))
+    monkeypatch.setattr("since.hooks._events.Store", partial(Store, clock=clock))
+    monkeypatch.setattr("since.hooks._events.machine_zone", lambda: "UTC")
+    return store
+
+
+@pytest.fixture(params=[ClaudeCode, Codex, Gemini], ids=lambda kind: kind.name)
+def agent(request, hooked, folder):
+    return request.param(folder)
+
+
+@pytest.fixture
+def claude(hooked, folder):
+    return ClaudeCode(folder)
+
+
+@pytest.fixture
+def codex(hooked, folder):
+    return Codex(folder)
+
+
+@pytest.fixture
+def gemini(hooked, folder):
+    return Gemini(folder)
+
+
+@pytest.fixture
+def config(folder):
+    path = folder / "config.ini"
+    path.write_text("port=80\nname=x\n")
+    return path
