@@ -1,10 +1,13 @@
 """What the sessions of one store share, and one session's way into it."""
 
+import os
 import sys
+import threading
 import time
+from collections import OrderedDict
 from collections.abc import Callable
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple, Union
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, Union
 
 from since._db import files, messages, sessions, sittings
 from since._db.database import Database, Steps, interruptible
@@ -15,13 +18,13 @@ from since._db.transaction import Transaction
 from since._db.turns import Node
 from since._errors import UsageError, warn
 from since._staleness import FileRecord
-from since._threads import Cache
 from since._time import Duration, Zone, count, duration, instant, zone_name
 
 if TYPE_CHECKING:
     from uuid import UUID
 
 SessionId = Union[str, int, "UUID"]
+V = TypeVar("V")
 Clock = Callable[[], datetime]
 
 _CACHED_FILE_RECORDS = 50_000
@@ -35,6 +38,38 @@ _REDATED = (
     "Session {!r} held times over a day ahead of the clock. They were moved back, to follow its last "
     "activity before them. Check the clock of each host that uses the store."
 )
+
+
+class Cache(Generic[V]):
+    """Drops the least recently stored values once their weights add up to more than `capacity`."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._entries: OrderedDict[str, tuple[V, int]] = OrderedDict()
+        self._weight = 0
+        self._lock = threading.RLock()
+        self._pid = os.getpid()
+
+    def get(self, key: str) -> V | None:
+        entry = self._entries.get(key)
+        return None if entry is None else entry[0]
+
+    def put(self, key: str, value: V, weight: int) -> None:
+        with self._own_lock():
+            self.drop(key)
+            self._entries[key] = value, weight
+            self._weight += weight
+            while self._weight > self._capacity and len(self._entries) > 1:
+                self._weight -= self._entries.popitem(last=False)[1][1]
+
+    def drop(self, key: str) -> None:
+        with self._own_lock():
+            self._weight -= self._entries.pop(key, (None, 0))[1]
+
+    def _own_lock(self) -> threading.RLock:
+        if self._pid != os.getpid():  # The thread that held the lock did not survive the fork.
+            self._lock, self._pid = threading.RLock(), os.getpid()
+        return self._lock
 
 
 class CachedFiles(NamedTuple):

@@ -1,10 +1,12 @@
 """Putting a block into a message's content, and taking one out."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from since._block import HEADER, SENT
+from since._db.turns import Node
 from since._turns.formats.base import MARKED, MARKED_INPUT, STRING, WireFormat, part_text, replaced
 
 SEPARATOR = "\n\n"
@@ -111,3 +113,13 @@ class Insertion(NamedTuple):
             text_type = "input_text"
         parts = [text_part(content, text_type)] if isinstance(content, str) else content
         return with_block(block, past.form, parts, text_type)
+
+
+def added_characters(path: Sequence[Node], window: Insertion | None) -> int:
+    """The blocks of a request's turns and of its stored history, with the blank line that joins each."""
+    total = 0
+    for sent in path, window.past if window else ():
+        total += sum(
+            [len(each.block) + len(SEPARATOR) * (each.form == STRING) for each in sent if each.block]
+        )
+    return total

@@ -1,15 +1,11 @@
 """What was sent, for an operator: each message and round of tool results, with its block."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from since._db import turns
 from since._db.transaction import Transaction
-from since._db.turns import Node
 from since._time import to_datetime
-from since._turns.content import SEPARATOR, Insertion
-from since._turns.formats.base import STRING
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,13 +35,3 @@ def entries(
         LogEntry(role, text, to_datetime(at), block, added)
         for at, role, text, block, added in turns.sent(tx, key, start, end, most)
     ]
-
-
-def added_characters(path: Sequence[Node], window: Insertion | None) -> int:
-    """The blocks of a request's turns and of its stored history, with the blank line that joins each."""
-    total = 0
-    for sent in path, window.past if window else ():
-        total += sum(
-            [len(each.block) + len(SEPARATOR) * (each.form == STRING) for each in sent if each.block]
-        )
-    return total

@@ -20,12 +20,11 @@ from since._text import SIZE
 from since._time import SECOND, pause, to_timedelta
 from since._turns import blocks, history
 from since._turns.blocks import Listed, Sent
-from since._turns.content import Insertion
+from since._turns.content import Insertion, added_characters
 from since._turns.conversation import Conversation, Step
 from since._turns.expiry import ToolResults
 from since._turns.files import RequestFiles
 from since._turns.formats.base import CLOSED, calls_digest
-from since._turns.log import added_characters
 from since._turns.matching import DISTINCTIVE, Matcher, Tree
 from since._turns.options import Options
 from since._turns.quoting import Recall
