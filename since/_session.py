@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from contextvars import ContextVar
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar, Unpack
 
 from since import _block
@@ -89,15 +90,21 @@ class Session:
 
     Attributes:
         id: The session's id, as a string.
-        files: The files that the model has read.
-        sources: Whatever else it has seen that can go out of date.
     """
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
         self.id = handle.name
-        self.files = Files(Reader(handle))
-        self.sources = Sources(handle)
+
+    @cached_property
+    def files(self) -> Files:
+        """The files that the model has read."""
+        return Files(Reader(self._handle))
+
+    @cached_property
+    def sources(self) -> Sources:
+        """Whatever else it has seen that can go out of date."""
+        return Sources(self._handle)
 
     def __repr__(self) -> str:
         return f"Session({self.id!r})"

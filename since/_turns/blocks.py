@@ -36,6 +36,9 @@ class Listed(NamedTuple):
         return cls(file_lines + source_lines, named_files, named_sources)
 
 
+NOTHING = Listed([], [], [])
+
+
 def says_the_day(earlier: Sequence[Sent], sitting_start: int, now: int, zone: str | None) -> bool:
     """Whether the request holds a whole block of this sitting, and the newest has today's date and offset."""
     date, offset = _block.day_marks(now, zone)

@@ -19,7 +19,7 @@ from since._staleness import FileRecord, SourceRecord
 from since._text import SIZE
 from since._time import SECOND, pause, to_timedelta
 from since._turns import blocks, history
-from since._turns.blocks import Listed, Sent
+from since._turns.blocks import NOTHING, Listed, Sent
 from since._turns.content import Insertion, added_characters
 from since._turns.conversation import Conversation, Step
 from since._turns.expiry import ToolResults
@@ -257,7 +257,7 @@ class Recording:
         state, node, now, zone = self.state, path[-1], self._now, self._zone()
         gap, opens = self._gap(node), self._opens_sitting(node)
         shown_gap = gap if session or opens else None
-        listed = Listed.of(files, out_of_date, now, self.options.root)
+        listed = Listed.of(files, out_of_date, now, self.options.root) if files or out_of_date else NOTHING
         lists = listed.lines + quotes
         one_line = self.options.compact and bool(session) and gap is not None and not opens and not lists
         text = _block.block(now, zone, session, shown_gap, lists, one_line=one_line)
@@ -272,7 +272,7 @@ class Recording:
             text = blocks.rendered(render, _block.with_brief(context, short), self.tx)
             listed = unnamed if short in text else listed
         node.block = text or None
-        if text:
+        if text and listed.lines:
             self.told = listed.files
             ledger.mark_told(self.backend, self.tx, state, listed.files, self.files.block_tie)
             sources.put(
@@ -335,7 +335,8 @@ class Recording:
             if not step.human or steps[position + 1].index == step.index + 1:
                 continue
             # One that turned up in a session already under way is a summary, or the like.
-            if node.request is not None or node.at > (self.state.totals.first_at or node.at):
+            later = node.at > (self.state.totals.first_at or node.at) or (node.parent is None and node.id > 1)
+            if node.request is not None or later:
                 return False
             known = [(USER, Said.of(USER, step.text, False).digest)]
             if (

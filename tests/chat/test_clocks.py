@@ -36,6 +36,12 @@ def test_long_tool_loop_is_told_the_time_each_sitting_gap_and_on_a_new_date(sess
     ]
 
 
+def test_summary_in_the_same_instant_keeps_the_counts(session):
+    session.prepare([user("Work.")]).finish("Done.")
+    block = session.prepare([user("Summary: work."), assistant("Noted."), user("Thanks.")]).block
+    assert block.endswith("3 messages")
+
+
 def test_summary_inside_a_loop_gets_the_time_again_and_keeps_the_counts(session, clock):
     session.prepare([user("Work.")]).finish(tool_round(0)[0])
     clock.advance(minutes=1)
