@@ -7,9 +7,9 @@ from itertools import pairwise
 
 import pytest
 
-from since._recall.numbers import in_digits
 from since._recall.parsing import mentions
 from since._recall.resolving import resolve
+from since._recall.vocabulary import in_digits
 from since._time import EARLIEST
 from tests.recall.test_phrases import CASES, NOW, Numbered
 

@@ -1,0 +1,446 @@
+"""The phrases that name a time by themselves: dates, times of day, and counts back from now."""
+
+from datetime import datetime
+
+from since._recall.meanings import (
+    TODAY,
+    Ago,
+    Between,
+    Date,
+    Earlier,
+    Hours,
+    Meaning,
+    Moment,
+    NthSitting,
+    Past,
+    Unclear,
+    Weekday,
+    Within,
+)
+from since._recall.vocabulary import (
+    DIGITS,
+    ENDS,
+    FULL_WEEKDAY,
+    MONTH,
+    MONTHS,
+    NUMBER,
+    ORDINAL,
+    PLAIN_MONTH,
+    SITTING,
+    SITTING_WORDS,
+    TH,
+    THROUGH,
+    UNCOUNTED,
+    UNIT,
+    UNITS,
+    WEEKDAY,
+    WEEKDAYS,
+    YEAR,
+    Found,
+    Rule,
+    any_of,
+    compiled,
+    keys,
+    year_of,
+)
+from since._time import instant
+
+# Dates, months, years and weekdays.
+
+
+def _date(found: Found) -> Meaning:
+    parts = found.groupdict()
+    month, day = parts.get("month"), parts.get("day")
+    return Date(
+        year_of(parts.get("year")),
+        None if month is None else MONTHS.get(month) or int(month),
+        None if day is None else int(day),
+    )
+
+
+def _either_order(found: Found) -> Meaning:
+    """Day and month as numbers, where only one reading is possible."""
+    low, high = sorted((int(found["a"]), int(found["b"])))
+    return Date(year_of(found.groupdict().get("year")), low, high) if high > 12 or low == high else Unclear()
+
+
+def _timestamp(found: Found) -> Meaning | None:
+    try:
+        return Moment(instant(datetime.fromisoformat(found[0].upper()), "A timestamp"))
+    except ValueError:
+        return None
+
+
+def _relative_month(found: Found) -> Meaning:
+    month, day = MONTHS[found["month"]], found["day"] and int(found["day"])
+    if found["which"] == "this":
+        return Within(Date(None, month, day or None), Ago("year", 0))
+    return Date(None, month, day or None, last=True)
+
+
+def _weekday(found: Found) -> Meaning:
+    return Weekday(WEEKDAYS[found["name"]])
+
+
+def _relative_weekday(found: Found) -> Meaning:
+    number = WEEKDAYS[found["name"]]
+    return Within(Weekday(number), Ago("week", 0)) if found["which"] == "this" else Weekday(number, 1)
+
+
+_WHICH = r"(?P<which>(?:this )?(?:last|past|previous)|this)"
+_IN_YEAR = rf"(?:(?:,? ?| of | in |-)(?P<year>{YEAR}|'\d\d)\b{UNCOUNTED})"
+_MEETING = rf"(?= {SITTING}(?<!s)\b(?! ago))"
+_MONTH_DAY = rf"(?P<month>{MONTH})\.? ?(?:the )?(?P<day>\d\d?)(?:{TH}\b|\b{UNCOUNTED}|{_MEETING})"
+_DAY_MONTH = rf"(?:the )?(?P<day>\d\d?){TH}?(?: (?:day )?of |[ -])?(?P<month>{MONTH})"
+# "On the second" is usually a point or a question. Spelt out, the first three arrive as "1th" to "3th".
+_BARE_DAY = rf"(?<!\bin )the (?![123]th(?! of ))(?P<day>\d\d?){TH}(?:{ENDS}|(?= of ))"
+_NO_VERB = r"(?!may|mar)"
+_M, _W, _D, _NUM = keys(MONTHS), keys(WEEKDAYS), keys(DIGITS), keys(NUMBER)
+
+_DATES = (
+    Rule(_M, rf"{_MONTH_DAY}{_IN_YEAR}", _date, also=_NUM),
+    Rule(_M, rf"{_MONTH_DAY}{ENDS}", _date, also=_NUM),
+    Rule(_M, rf"(?<!\bin ){_NO_VERB}{_MONTH_DAY}", _date, also=_NUM),
+    Rule(_M, rf"(?<!\bin ){_MONTH_DAY}", _date, weak=True, also=_NUM),
+    Rule(_M, rf"{_DAY_MONTH}\.?{_IN_YEAR}", _date, also=_NUM),
+    Rule(
+        _M, rf"{_DAY_MONTH}(?:(?<!may)(?<!mar)(?<!march)|(?<=of may)|(?<=of march)|{ENDS})", _date, also=_NUM
+    ),
+    Rule(_M, _DAY_MONTH, _date, weak=True, also=_NUM),
+    Rule(_M, rf"(?:the month of )?(?P<month>{MONTH})\.?{_IN_YEAR}", _date, also=_NUM),
+    Rule(_M, rf"the month of (?P<month>{MONTH})", _date, also=keys("month")),
+    Rule(_M, rf"(?P<month>{MONTH})(?!'s)", _date, weak=True),
+    Rule(
+        _M,
+        rf"{_WHICH} (?={PLAIN_MONTH}|\w+(?: \d\d?{TH}?)?{ENDS})(?P<month>{MONTH})"
+        rf"(?: (?P<day>\d\d?){TH}?{ENDS})?",
+        _relative_month,
+        also=keys("this last past previous"),
+    ),
+    Rule(_D, r"\d{4}-\d\d-\d\d[t ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?:z|[+-]\d\d:?\d\d)", _timestamp),
+    Rule(
+        _D,
+        r"(?<![a-z]-)(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)(?!-\d\d?\b)",
+        _date,
+    ),
+    Rule(_D, rf"(?P<a>\d\d?)(?P<mark>[-/.])(?P<b>\d\d?)(?P=mark)(?P<year>{YEAR})", _either_order),
+    Rule(_D, r"(?P<a>\d\d?)/(?P<b>\d\d?)/(?P<year>\d\d)", _either_order, weak=True),
+    Rule(_D, rf"(?<!\bin )(?!24/7)(?P<a>\d\d?)/(?P<b>\d\d?){ENDS}", _either_order, weak=True),
+    Rule(_D, rf"(?P<year>{YEAR})-(?P<month>0\d|1[012])(?!-)", _date, weak=True),
+    Rule(keys(DIGITS, "twenty thousand"), rf"(?<!\bon )(?P<year>{YEAR})(?!-\d\d\b){ENDS}", _date, weak=True),
+    Rule(keys(ORDINAL), _BARE_DAY, _date, weak=True, also=keys("the")),
+    Rule(_W, rf"(?P<name>{FULL_WEEKDAY})", _weekday),
+    Rule(_W, rf"the (?:last|\d{TH}) {FULL_WEEKDAY} (?:of|in) (?:(?:the|this|last) )?\w+", lambda _: None),
+    Rule(_W, rf"(?P<name>{WEEKDAY})(?:{ENDS}|(?= \d| {MONTH}))", _weekday, weak=True),
+    Rule(_W, rf"{_WHICH} (?={FULL_WEEKDAY}|\w+{ENDS})(?P<name>{WEEKDAY})", _relative_weekday),
+    Rule(
+        _W,
+        rf"(?:the )?(?P<name>{FULL_WEEKDAY}) before last{ENDS}",
+        lambda found: Weekday(WEEKDAYS[found["name"]], 2),
+    ),
+    Rule(
+        keys(f"{name}s" for name in WEEKDAYS),
+        rf"(?P<count>[1-9]\d{{0,3}}) (?P<name>{FULL_WEEKDAY})s (?:ago|back)",
+        lambda found: Weekday(WEEKDAYS[found["name"]], int(found["count"])),
+    ),
+)
+
+
+# Times of day, and parts of a day.
+
+NOON = 12 * 60
+MIDNIGHT = 24 * 60
+CLOCK = "<clock>"
+"""The key of a text that holds digits followed by a colon, "am" or "pm"."""
+
+# As in the block, but for two overlaps: people call 8 PM "last night", and 10 PM "this evening".
+_PARTS = {"morning": (5, 12), "afternoon": (12, 17), "evening": (17, 24), "night": (18, 29)}
+_NAMED = {"noon": NOON, "midday": NOON, "lunchtime": NOON + 30, "midnight": MIDNIGHT}
+
+
+def night(back: int) -> Hours:
+    return _part("night", Ago("day", back))
+
+
+def narrowed(clock: Hours, part: Hours) -> Hours | None:
+    """The reading of a clock time that lies in a part of the day: "last night at 2"."""
+    low, high = part.windows[0]
+    for slack in (0, 5 * 60):
+        for shift in (0, MIDNIGHT):
+            for start, end in clock.windows:
+                if low - slack <= start + shift <= high:
+                    return Hours(((start + shift, end + shift),), clock.day or part.day)
+    return None
+
+
+def _part(name: str, day: Meaning | None = None) -> Hours:
+    start, end = _PARTS[name]
+    return Hours(((start * 60, end * 60),), day)
+
+
+def _earlier(found: Found) -> Meaning:
+    start, end = _PARTS[found["part"]]
+    return Earlier(Hours(((0 if found["part"] == "morning" else start * 60, end * 60),), TODAY))
+
+
+def _readings(text: str) -> list[int]:
+    """The minutes of the day that a clock time can mean."""
+    if text in _NAMED:
+        return [_NAMED[text]]
+    hour, minute, *_ = (*map(int, compiled(r"\d+").findall(text)), 0)
+    half = compiled(r"[ap](?=\.?m)").search(text)
+    if minute > 59 or hour > (12 if half else 23):
+        return []
+    if half:
+        return [hour % 12 * 60 + minute + NOON * (half[0] == "p")]
+    if hour > 12 or text[0] == "0":
+        return [hour * 60 + minute]
+    return [hour * 60 + minute, hour * 60 + minute + NOON]
+
+
+def _clock(found: Found) -> Meaning:
+    return Hours(tuple((minute, minute) for minute in _readings(found["time"])))
+
+
+def _stretch(found: Found) -> Meaning:
+    """Of the readings of "9 to 5", the shortest."""
+    ends = _readings(found["last"])
+    pairs = [(start, (end - start) % MIDNIGHT) for start in _readings(found["first"]) for end in ends]
+    least = min((length for _, length in pairs), default=0)
+    windows = {(start, start + length + 1) for start, length in pairs if length == least}
+    return Hours(tuple(sorted(windows)))
+
+
+_PART = rf"(?P<part>{any_of(_PARTS)})"
+_SURE = rf"(?:\d\d?(?:[:. ]\d\d(?::\d\d)?)? ?[ap](?:\.m\.?|m)|{any_of(_NAMED)})"
+_ANY = rf"(?:{_SURE}|\d\d?:\d\d(?::\d\d)?|\d\d? o'clock|\d\d?{UNCOUNTED}{ENDS})"
+_AT = r"(?:(?:at )?(?:around|about)|at) "
+# A time in another zone is left out, and with it goes only the narrowing of the day.
+_HERE = r"(?! ?(?:utc|gmt|[ecmp][sd]?t|ist|cet|cest|bst|jst)\b)"
+_PART_KEYS, _C = keys(_PARTS), keys(_NAMED, CLOCK, "am pm clock")
+_NEAR_A_DAY = _C | keys("at around between from")
+
+_TIMES_OF_DAY = (
+    Rule(_PART_KEYS, rf"this {_PART}", lambda found: _part(found["part"], TODAY)),
+    Rule(
+        _PART_KEYS, r"last (?P<part>night|evening)(?! of )", lambda found: _part(found["part"], Ago("day", 1))
+    ),
+    Rule(_PART_KEYS, rf"earlier (?:this|in the) {_PART}", _earlier),
+    Rule(_PART_KEYS, rf"(?:(?:in |during )?the |at )?{_PART}", lambda found: _part(found["part"]), weak=True),
+    Rule(keys("tonight"), r"tonight", lambda _: night(0)),
+    Rule(_C, rf"{_AT}(?P<time>{_SURE}|\d\d:\d\d){_HERE}", _clock),
+    Rule(_C, rf"(?:(?:from|between) )(?P<first>{_ANY})(?:{THROUGH}| and )(?P<last>{_SURE}){_HERE}", _stretch),
+    Rule(_C, rf"(?P<time>{_SURE}|\d\d?:\d\d(?::\d\d)?){_HERE}", _clock, weak=True),
+)
+
+NARROWING = (
+    Rule(_NEAR_A_DAY, rf"{_AT}(?P<time>{_ANY}){_HERE}", _clock, weak=True),
+    Rule(
+        _NEAR_A_DAY,
+        rf"(?:(?:from|between) |(?=\d\d?(?::| ?[ap]m|-\d\d? ?[ap]m)))(?P<first>{_ANY})(?:{THROUGH}| and )"
+        rf"(?P<last>{_ANY}){_HERE}",
+        _stretch,
+        weak=True,
+    ),
+)
+"""Tried only once another rule has found something, since "at 3" alone names no time."""
+
+
+# Counting back from now, in units of time or in sittings.
+
+_VAGUE = {"couple": (2, 3), "few": (2, 5), "several": (3, 7)}
+_SMALLER = {"minute": ("second", 60), "hour": ("minute", 60), "day": ("hour", 24), "year": ("month", 12)}
+_SMALLER |= {"week": ("day", 7), "month": ("day", 30)}
+
+
+def _amount(found: Found) -> tuple[str, int, int]:
+    """The unit, and the least and the most of it that the words can mean."""
+    unit, words = UNITS[found["unit"]], found["count"] or "1"
+    for word, (least, most) in _VAGUE.items():
+        if word in words:
+            return unit, least, most
+    digits = words.split()[0].replace(",", "")
+    count = float(digits) if digits[0].isdigit() else float("half" not in words)
+    count += 0.5 * ("half" in found[0])
+    if unit == "fortnight":
+        unit, count = "week", 2 * count
+    if count % 1 and unit in _SMALLER:
+        unit, count = _SMALLER[unit][0], count * _SMALLER[unit][1]
+    return unit, round(count), round(count)
+
+
+def _ago(found: Found) -> Meaning:
+    unit, least, most = _amount(found)
+    if unit == "night":
+        return night(least) if least == most else Between(night(most), night(least))
+    if unit == "minute" and least != most:
+        return Past(unit, 3 * most)
+    return Ago(unit, least) if least == most else Between(Ago(unit, most), Ago(unit, least))
+
+
+def _sum_ago(found: Found) -> Meaning | None:
+    smaller, size = _SMALLER.get(UNITS[found["large"]], ("", 0))
+    if smaller != UNITS[found["unit"]]:
+        return None
+    return Ago(smaller, size * int(found["many"].strip("an") or 1) + int(found["count"]))
+
+
+def _past(found: Found) -> Meaning:
+    unit, _, count = _amount(found)
+    if unit in ("sitting", "weekend"):
+        return Ago(unit, 1) if count == 1 else Between(Ago(unit, count), Ago(unit, 1))
+    return Past("day" if unit == "night" else unit, count)
+
+
+def _back(count: int, unit: str) -> Meaning:
+    return night(count) if unit == "night" else Ago(UNITS.get(unit, "sitting"), count)
+
+
+_N = r"\d{1,6}"
+_COUNT = (
+    rf"(?P<count>(?:\d{{1,3}},\d{{3}}|{_N}(?:\.\d\d?)?)(?: and a half)?|half an?|an?(?: half)?"
+    r"|(?:a )?(?:couple(?: of)?|few)|several)"
+)
+_PERIOD = r"(?P<unit>weekend|week|month|year)"
+_LAST = r"(?:last|previous|prior|latest|most recent|preceding)"
+_TALKED = (
+    r"(?:(?:we|you and i) (?:ever |last )?(?:spoke|talked|chatted|met|discussed|were (?:talking|chatting))"
+    r"|i (?:spoke|talked) (?:to|with) you)"
+)
+# "The last week of term" and "my first session with the coach" are not counted from here.
+_OURS = (
+    r"(?! of (?!ours)| with (?!you|me\b|each other)| (?:id|key|token|cookie|state|variable|object|bot)s?\b"
+    r"| (?:in|at) (?:(?:the|this|that|my|a) )?(?:book|novel|film|movie|story|play|school|college|tmux)\b)"
+)
+# "It will last 3 days."
+_AUXILIARIES = keys("will would should could can might must won't usually often always they")
+_NO_AUXILIARY = "".join(rf"(?<!\b{word} )" for word in sorted(_AUXILIARIES))
+_ONE_SITTING = rf"{SITTING}(?<!s){_OURS}"
+_AGO, _U, _S = keys("ago back"), keys(UNITS), SITTING_WORDS
+_TIME, _P = keys("time"), keys("weekend week month year")
+_L, _SPOKE = keys("last previous prior latest recent preceding"), keys("spoke talked chatted")
+
+_COUNTS = (
+    Rule(keys("today"), r"today", lambda _: TODAY),
+    Rule(keys("yesterday"), r"yesterday", lambda _: Ago("day", 1)),
+    Rule(keys("earlier"), r"earlier (?:on )?in the day", lambda _: Earlier(TODAY)),
+    Rule(
+        _AGO,
+        rf"(?<!\d,){_COUNT}[ -]?(?P<unit>{UNIT})(?: and a half| or so)? "
+        rf"(?:ago|back(?! (?:to|in|on)\b){ENDS})",
+        _ago,
+    ),
+    Rule(
+        _AGO,
+        rf"(?<!between )(?P<many>{_N}|an?) (?P<large>{UNIT})(?:,| and)? (?P<count>{_N}) (?P<unit>{UNIT}) ago",
+        _sum_ago,
+    ),
+    Rule(_AGO, rf"(?P<count>{_N})(?: times)? ago", lambda found: Ago("sitting", int(found["count"]))),
+    Rule(
+        _P,
+        rf"(?:this|the current) {_PERIOD}",
+        lambda found: Ago(found["unit"], 0),
+        also=keys("this current"),
+    ),
+    Rule(
+        _P,
+        rf"(?:last|(?:the )?previous) {_PERIOD}{_OURS}",
+        lambda found: Ago(found["unit"], 1),
+        also=_L,
+    ),
+    Rule(keys("weekend"), r"(?:over|at|on|during) the weekend", lambda _: Ago("weekend", 1)),
+    Rule(
+        _U,
+        r"(?!(?<=\bon )the last day\b)"
+        rf"(?:(?:the|this|these|our) (?:last|past)|this previous|(?<!\bhalf )past|"
+        rf"(?:(?:the|our) )?{_NO_AUXILIARY}{_LAST}(?= \d| few| couple| several)) (?:{_COUNT}[ -]?)?"
+        rf"(?P<unit>{UNIT})(?(count)|(?<!s)(?<!night)){_OURS}(?! ago)"
+        r"(?(count)|(?:(?<!last minute)(?<!last second)|(?<=in the last minute)))",
+        _past,
+        also=_L | {"past"},
+    ),
+    Rule(
+        keys("before"),
+        rf"(?:the )?(?P<unit>weekend|week|month|year|night|time|{SITTING}|(?<=the )1) before "
+        rf"(?:last|(?:the|our) last(?: 1| time| {SITTING})?){ENDS}",
+        lambda found: _back(2, found["unit"]),
+        also=_L,
+    ),
+    Rule(_S, rf"(?:(?:the|our|my) )?{_LAST} {_ONE_SITTING}", lambda _: Ago("sitting", 1)),
+    Rule(
+        _S,
+        rf"the {SITTING}(?<!s) (?:before|prior to) this(?: 1| {SITTING})?{ENDS}",
+        lambda _: Ago("sitting", 1),
+        also=keys("this"),
+    ),
+    Rule(
+        _AGO,
+        r"(?:(?:a|1|(?P<many>3)) )?quarters? (?:of an )?hour ago",
+        lambda found: Ago("minute", 15 * int(found["many"] or 1)),
+        also=keys("quarter quarters"),
+    ),
+    Rule(
+        _AGO,
+        rf"(?:less|fewer) than {_COUNT} (?P<unit>{UNIT}) ago",
+        _past,
+        also=keys("than"),
+    ),
+    Rule(
+        _AGO,
+        rf"(?:{_N} {UNIT}(?:,| and|, and)? ){{2,4}}{_N} {UNIT} ago",
+        lambda _: None,  # Its last two parts alone would be the wrong day.
+    ),
+    Rule(_S, rf"(?:this|(?:the|our) current) {_ONE_SITTING}", lambda _: Ago("sitting", 0)),
+    Rule(
+        _S | _TIME,
+        rf"(?:(?:the|our) )?(?:(?:(?P<count>{_N}){TH}|next)[ -](?:to[ -]|from[ -])?(?:last|most recent)"
+        rf"|penultimate) (?:{_ONE_SITTING}|time {_TALKED})",
+        lambda found: Ago("sitting", int(found["count"] or 2)),
+        also=_L | {"penultimate"},
+    ),
+    Rule(
+        _TIME,
+        rf"(?:(?<!the )(?<!\b1 )(?<!my )last time"
+        r"(?! (?:i|he|she|they|it) (?!asked|said|told|mentioned|was here))"
+        rf"|the (?:last|previous) time(?= {_TALKED})"
+        r"|(?<!for )(?<!is )the (?:last|previous) time(?= ?[?.!]|$))"
+        r"(?! (?:of|step|zone|stamp|slot|series|period)\b)",
+        lambda _: Ago("sitting", 1),
+        also=_L,
+    ),
+    Rule(
+        _SPOKE,
+        r"we (?:last (?:spoke|talked|chatted)|(?:spoke|talked) last(?= ?[?.!,]|$))",
+        lambda _: Ago("sitting", 1),
+    ),
+    Rule(_SPOKE, r"we 1th (?:spoke|talked|chatted)", lambda _: NthSitting(1)),
+    Rule(
+        _S | _TIME,
+        rf"(?<!\ba )(?:(?:the|our|my) )?(?:very )?(?P<number>{_N}){TH} (?:ever )?"
+        rf"(?:{SITTING}{_OURS}|time(?= {_TALKED}))",
+        lambda found: NthSitting(int(found["number"])),
+        also=keys(ORDINAL),
+    ),
+    Rule(
+        keys(ORDINAL),
+        rf"our (?:very )?(?P<number>{_N}){TH}(?: 1)?(?= ?[?.!]?$)",
+        lambda found: NthSitting(int(found["number"])),
+        weak=True,
+        also=keys("our"),
+    ),
+    Rule(_S, rf"(?:the|our) (?:earliest|initial) {_ONE_SITTING}", lambda _: NthSitting(1)),
+    Rule(
+        _S,
+        rf"(?<!\bwe )(?<!\bi )(?<!'s )(?<!max ){SITTING} "
+        rf"(?:number |no\.? ?|# ?)?(?P<number>{_N})\b{UNCOUNTED}"
+        rf"(?! {MONTH}| ago|-\d+-| (?:or|to) \d+ {UNIT})",
+        lambda found: NthSitting(int(found["number"])),
+    ),
+    Rule(
+        _S,
+        rf"(?:(?:the|our) )?1(?:st|th) {_COUNT} (?P<unit>{SITTING}){_OURS}",
+        lambda found: Between(NthSitting(1), NthSitting(_amount(found)[2])),
+    ),
+)
+
+RULES = (*_DATES, *_COUNTS, *_TIMES_OF_DAY)
