@@ -54,7 +54,7 @@ lint: $(VENV)/.installed
 	$(VENV)/bin/lint-imports
 
 BENCHMARKS ?= turn_cost scan_cost footprint block_size notebook_cost view_cost guard mcp_cost \
-	memory_cost recall_cost request_cost hook_cost import_speed faults
+	memory_cost recall_cost request_cost postgres_cost hook_cost import_speed faults
 
 bench: $(VENV)/.installed .venv-pysince/.installed
 	@for name in $(BENCHMARKS); do echo "== $$name"; $(VENV)/bin/python -m benchmarks.$$name || exit; done

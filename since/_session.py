@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from contextvars import ContextVar
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar, Unpack
 
 from since import _block
 from since._backend import Handle, Settings
@@ -34,13 +34,14 @@ from since._time import (
     pause,
     to_datetime,
 )
-from since._turns import turns
-from since._turns.conversation import Conversation
-from since._turns.log import LogEntry, entries
 from since._turns.options import Options, TurnOptions
-from since._turns.recording import storable
-from since._turns.replies import Readers, Watcher
-from since._turns.streams import Scope
+
+# The wire formats load with the first turn. A hook or a command takes none, and starts sooner.
+if TYPE_CHECKING:
+    from since._turns.conversation import Conversation
+    from since._turns.log import LogEntry
+    from since._turns.replies import Readers, Watcher
+    from since._turns.streams import Scope
 
 M = TypeVar("M")
 R = TypeVar("R")
@@ -59,7 +60,7 @@ class Turn(Generic[M]):
         block: The block for its newest message, or None if there is none.
     """
 
-    def __init__(self, messages: M, block: str | None, watcher: Watcher) -> None:
+    def __init__(self, messages: M, block: str | None, watcher: "Watcher") -> None:
         self.messages = messages
         self.block = block
         self._watcher = watcher
@@ -125,6 +126,8 @@ class Session:
             at: When it was sent, by default now. Recording the same message with the same
                 `at` again changes nothing.
         """
+        from since._turns.recording import storable
+
         if role not in (stored_messages.USER, stored_messages.ASSISTANT):
             raise UsageError(f"role must be 'user' or 'assistant', not {role!r}.")
         if not isinstance(text, str):
@@ -157,8 +160,10 @@ class Session:
 
     def log(
         self, start: datetime | None = None, end: datetime | None = None, limit: int | None = None
-    ) -> list[LogEntry]:
+    ) -> list["LogEntry"]:
         """Like `messages`, with the rounds of tool results too, and the block that each was sent with."""
+        from since._turns.log import entries
+
         bounds = _bounds(start, end, limit)
         with self._handle.read() as (tx, state):
             return entries(tx, state.key, *bounds)
@@ -201,6 +206,9 @@ class Session:
             options: The other options of `since_time`, but for those that find the session and the
                 conversation: `store`, `session_id` and `arg`.
         """
+        from since._turns.conversation import Conversation
+        from since._turns.replies import Readers
+
         settings = Settings.checked(options.pop("timezone", None), options.pop("sitting_gap", None), None)
         checked = Options.checked(
             "prepare", {"compact": compact, "strict": strict, **options}, "timezone", "sitting_gap"
@@ -219,6 +227,9 @@ class Session:
 
     def replay(self, messages: M) -> M:
         """A copy of the conversation with its earlier blocks put back. Records nothing."""
+        from since._turns import turns
+        from since._turns.conversation import Conversation
+
         replayed: M = turns.replay(self._handle, Conversation.readable(messages, rendered=True))
         return replayed
 
@@ -305,6 +316,13 @@ def note_activity(session: Session) -> int | None:
     return gap
 
 
+def note_message(session: Session, role: str) -> None:
+    """Count a message of which only the time is kept."""
+    with session._handle.write() as (tx, state):
+        at = state.totals.not_before_last(now_of(session))
+        stored_messages.add(tx, state, stored_messages.Said.of(role, None, keep_text=False), at)
+
+
 def notes_of(session: Session) -> dict[str, Any]:
     """What a face has left with the session for its next process."""
     with session._handle.read() as (tx, state):
@@ -350,12 +368,15 @@ def with_settings(session: Session, settings: Settings) -> Session:
 
 def begin_turn(
     session: Session,
-    conversation: Conversation,
+    conversation: "Conversation",
     options: Options,
-    readers: Readers,
-    scope: Scope = nullcontext,
+    readers: "Readers",
+    scope: "Scope" = nullcontext,
 ) -> Turn[Any]:
     """`Session.prepare`, for a face that checks its options once. `scope` surrounds the reply's own code."""
+    from since._turns import turns
+    from since._turns.replies import Watcher
+
     handle = session._handle
     options.check_store(handle.backend.keep_text)
     lent: list[FileRecord] = []
@@ -371,8 +392,10 @@ def begin_turn(
     )
 
 
-def passing_turn(messages: M, readers: Readers, scope: Scope = nullcontext) -> Turn[M]:
+def passing_turn(messages: M, readers: "Readers", scope: "Scope" = nullcontext) -> Turn[M]:
     """A turn that changes and records nothing."""
+    from since._turns.replies import Watcher
+
     return Turn(messages, None, Watcher(None, readers, scope))
 
 

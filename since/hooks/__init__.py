@@ -10,6 +10,7 @@ import json
 import os
 import sys
 import time
+import warnings
 from collections.abc import Callable
 
 from since.hooks import _log
@@ -104,6 +105,7 @@ def main() -> None:
     """Answer the event on stdin, and end the process."""
     gc.disable()  # The process is too short for a collection to pay.
     run = _Run()
+    warnings.showwarning = lambda message, *_, **__: _log.note_failure(run.where, str(message))
     try:
         _thread.start_new_thread(run.watch, ())
         run.handle(sys.argv[1:])

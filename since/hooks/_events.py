@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from since import _block
-from since._session import Session, change_notes, note_activity, notes_of, reader_of, status_of
+from since._session import Session, change_notes, note_activity, note_message, notes_of, reader_of, status_of
 from since._staleness import DriftKind, FileRecord, verdict
 from since._store import Selection, Store, remove, summaries
 from since._text import text_digest
@@ -124,11 +124,11 @@ class _Conversation:
         # Calls that are still running were interrupted.
         told: Notes = {"folder": self._event.cwd, "running": {}, "clock_at": now, "whole_at": whole_at}
         self._note(lambda notes: notes.update(told))
-        self._session.record("user", "")
+        note_message(self._session, "user")
         self._say(clock, *self._news(self._reader.stale()))
 
     def stop(self) -> None:
-        self._session.record("assistant", "")
+        note_message(self._session, "assistant")
         self._note(lambda notes: notes.update(running={}))
 
     def before(self, call: Call, refuse: bool) -> None:

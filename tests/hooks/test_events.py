@@ -5,6 +5,7 @@ import os
 import pytest
 from click.testing import CliRunner
 
+from since import SinceWarning
 from since.cli import main
 from tests.hooks.agents import ClaudeCode, Codex, Refused
 from tests.support import HEADER
@@ -48,6 +49,16 @@ def test_a_new_date_gives_the_whole_block(agent, clock):
     agent.stop()
     clock.advance(minutes=10)
     assert "Now: Wed Jul 01 2026, 12:04 AM" in agent.prompt()
+
+
+def test_the_gap_is_right_again_after_a_clock_that_was_ahead(agent, clock):
+    clock.advance(days=365)
+    agent.prompt()
+    clock.advance(days=-365)
+    with pytest.warns(SinceWarning, match="ahead of the clock"):
+        agent.stop()
+    clock.advance(days=3)
+    assert "Gap: 3d since" in agent.prompt()
 
 
 def test_after_an_interrupt_the_gap_runs_from_the_last_tool_call(agent, clock, config):

@@ -171,7 +171,7 @@ def test_parallel_hooks_lose_no_stamp(database, folder):
 
 def imported(name, payload):
     _, err = finish(start(name, python=["-X", "importtime"]), payload)
-    return {line.rpartition("|")[2].strip().partition(".")[0] for line in err.splitlines()}
+    return {line.rpartition("|")[2].strip() for line in err.splitlines()}
 
 
 def test_what_a_hook_imports(database, folder, config):
@@ -185,4 +185,12 @@ def test_what_a_hook_imports(database, folder, config):
     used = imported("codex", agent.payload("PostToolUse", **cat))
     used |= imported("codex", agent.payload("UserPromptSubmit")) | imported("codex", agent.payload("Stop"))
     assert "sqlite3" in used
-    assert not used & {"sqlalchemy", "pendulum", "click", "rich", "asyncio", "chardet"}
+    assert not used & {
+        "sqlalchemy",
+        "pendulum",
+        "click",
+        "rich",
+        "asyncio",
+        "chardet",
+        "since._turns.formats",
+    }
