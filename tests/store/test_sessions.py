@@ -4,6 +4,7 @@ from uuid import UUID
 import pytest
 
 from since import UsageError
+from since._session import change_notes
 from since.guard import FileTools
 from tests.store.helpers import converse, row_counts
 from tests.support import assistant, said, user
@@ -74,6 +75,7 @@ def test_delete_empties_every_table(store, session, target, folder):
     (folder / "long.txt").write_text("third\n" * 10)
     tools.view("long.txt", limit=2)
     session.sources.stamp("price", ttl=60)
+    change_notes(session, lambda notes: notes.update(clock_at=1))
     assert all(row_counts(target).values())
     assert (store.delete("alice"), store.delete("alice")) == (1, 0)
     assert not any(row_counts(target).values())
