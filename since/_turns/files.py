@@ -4,11 +4,8 @@ The ledger always stands as the latest request leaves it, so that the tools whic
 are judged by what the model had in front of it. See `since._files.knowledge` for the events.
 """
 
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 from since import _block
 from since._backend import Handle
@@ -16,7 +13,7 @@ from since._db.files import Key
 from since._db.sessions import SessionState
 from since._db.transaction import Transaction
 from since._db.turns import Node
-from since._files import fingerprints, knowledge, ledger, observations, tool_calls
+from since._files import fingerprints, knowledge, ledger
 from since._files.knowledge import (
     ANSWERED,
     CALLING,
@@ -32,30 +29,17 @@ from since._files.knowledge import (
     history_of,
 )
 from since._files.ledger import MODEL, Records
-from since._files.observations import Observation, Touch
-from since._files.tool_calls import Effect
-from since._staleness import UNKNOWN, UNSEEN, FileRecord, verdict
+from since._files.observations import Observation
+from since._staleness import UNSEEN, FileRecord, verdict
 from since._text import NO_REPLY, SIZE
-from since._turns.content import split_block
 from since._turns.conversation import Conversation
 from since._turns.expiry import answered_calls
-from since._turns.formats.base import CLOSED, Reply, ToolCall, calls_digest
+from since._turns.file_calls import Arrival, FileCalls, base_of
+from since._turns.formats.base import CLOSED, Reply, calls_digest
 from since._turns.options import Options
 
-# File times come from a clock that runs up to a tick behind.
-_TICK_NS = 20_000_000
 # For how many turns of other conversations in the session a tool's stamps wait for its result.
 _PATIENCE = 50
-
-
-class Arrival(NamedTuple):
-    """The steps of a request, from `first` to its end, that may bring results for the first time."""
-
-    first: int
-    recent: int  # From this step on the results are surely new. Before it only their content can be trusted.
-    since_ns: int = 0  # The calls of the recent ones were made after this.
-    answers_latest: bool = False  # They are those that the session's latest turn was waiting for.
-    first_turn: bool = False  # Of the session, so no result is an old one that was altered.
 
 
 class RequestFiles:
@@ -65,20 +49,19 @@ class RequestFiles:
         self._handle, self._backend = handle, handle.backend
         self._conversation, self._steps = conversation, conversation.steps
         self._options = options
-        self._on = (options.reads, options.writes, options.root) != (None, None, None)
-        self._observed: dict[Arrival, list[tuple[range, Observation]]] = {}
+        asked = (options.reads, options.writes, options.root) != (None, None, None)
+        self._calls = FileCalls(conversation, options) if asked else None
         self._path: Sequence[Node] = ()
 
     def scan(self) -> list[FileRecord]:
         """The stale records. Files are looked at here, where no lock is held, as far as can be foreseen."""
         with self._handle.read() as (tx, state):
             self._before = ledger.load(self._backend, tx, state)
-        self._latest = state.latest_turn
-        if self._on and state.max_files and self._ends_in_results:
-            latest = LatestTurn.parsed(self._latest)
+        last = len(self._steps) - 1
+        if self._calls and state.max_files and self._steps and self._brings_results(last):
+            latest = LatestTurn.parsed(state.latest_turn)
             if latest is not None and latest.digest != self._steps[-1].digest.hex():
-                last = len(self._steps) - 1
-                self._observations(Arrival(last, last, latest.since_ns, True))
+                self._calls.observed(Arrival(last, last, latest.since_ns, True), latest, self._before)
         return ledger.scan_loaded(self._handle, state.key, self._before)
 
     def follow(
@@ -97,17 +80,20 @@ class RequestFiles:
             new: How many of the last nodes were made for this request.
             attempt: The last node of the same request, if it was sent before.
         """
-        self._path, self._latest = path, state.latest_turn
+        self._path = path
         before = ledger.load(self._backend, tx, state)
-        if before.ties.files or (self._on and state.max_files):
-            latest = LatestTurn.parsed(self._latest)
+        if before.ties.files or self._calls:
+            latest = LatestTurn.parsed(state.latest_turn)
             # Without call ids, a regenerated turn that calls the same tools again repeats a request.
             if attempt and not (latest and len(path) > 1 and path[-2].id == latest.turn):
                 new = 0
             arrival = self._arrival(before, latest, new, first_turn=state.last_turn == len(path))
             stamped = self._settle(tx, state, latest, arrival)
-            if self._on and arrival is not None and state.max_files:
-                self._stamp(tx, state, arrival, stamped)
+            if self._calls and arrival is not None and state.max_files:
+                observed = self._calls.observed(arrival, latest, self._before)
+                self._stamp(
+                    tx, state, arrival, [each for each in observed if each[1].real_path not in stamped]
+                )
             if attempt and not self._steps[-1].human:
                 self._tell_as(tx, state, attempt)
             self._hold(tx, state)
@@ -121,17 +107,9 @@ class RequestFiles:
         return Tie() if self.provider_holds_history else Tie(TURN, self._path[-1].id)
 
     def before_tools(self, reply: Reply) -> LatestTurn:
-        """Look at the files that a reply's calls name, before the tools do. Needs no lock."""
+        """For a reply that calls tools. It may look at files, so it comes before the lock."""
         turn = self._turn(CALLING)._replace(calls=calls_digest(reply.calls).hex() if reply.calls else "")
-        if not self._on:
-            return turn
-        effects = [(call, self._effects(call)) for call in reply.calls]
-        touches = self._touches([effect for _, each in effects for effect in each])
-        return turn._replace(
-            versions={real: fingerprints.take(real).version for real in {t.real_path for t in touches}},
-            # Without the texts that they write: the store keeps no file's content.
-            effects=[[c.id, c.name, [[e.kind, e.path, e.whole, e.to] for e in each]] for c, each in effects],
-        )
+        return self._calls.noted(turn, reply.calls) if self._calls else turn
 
     def replied(self, tx: Transaction, state: SessionState, calling: LatestTurn | None) -> None:
         """`calling` is from `before_tools`, or None where the reply is final."""
@@ -159,12 +137,8 @@ class RequestFiles:
         steps = self._steps  # No provider takes results without their calls, unless it has those already.
         return bool(steps) and not steps[0].human and all(step.preceding == NO_REPLY for step in steps)
 
-    @property
-    def _ends_in_results(self) -> bool:
-        """A person's words may come with the results, or straight after them."""
-        return bool(self._steps) and self._brings_results(len(self._steps) - 1)
-
     def _brings_results(self, position: int) -> bool:
+        """A person's words may come in one message with results."""
         step = self._steps[position]
         if not step.human or len(step.preceding) <= SIZE:
             return not step.human
@@ -241,7 +215,7 @@ class RequestFiles:
         last = history_of(record)[-1]
         if last.kind != TOLD or last.version != record.disk.version:
             return None
-        line = f"\n- {_block.path_text(record.paths[0], self.base)} ("
+        line = f"\n- {_block.path_text(record.paths[0], base_of(self._options))} ("
         for node in reversed(self._path):
             if node.id > last.tie.turn and node.form != CLOSED and line in (node.block or ""):
                 return knowledge.noted(record, last._replace(tie=Tie(TURN, node.id), held=True))
@@ -336,96 +310,25 @@ class RequestFiles:
             return None  # The attempt that made it failed.
         return Tie(TURN, waiting.turn)  # The history keeps the turn's reply and none of its results.
 
-    # What `reads=`, `writes=` and the well-known tools did.
-
-    @cached_property
-    def base(self) -> str | None:
-        """The folder that paths are relative to."""
-        with suppress(OSError):
-            return self._options.root or os.getcwd()
-        return None
-
-    def _effects(self, call: ToolCall) -> list[Effect]:
-        reads, writes = (
-            (tools or {}).get(call.name) for tools in (self._options.reads, self._options.writes)
-        )
-        try:
-            if reads is writes is None:
-                return tool_calls.effects(call.name, call.arguments)
-            return tool_calls.declared_effects(call.name, call.arguments, reads, writes)
-        except Exception:  # Models give odd arguments, which is no reason for a chat to fail, or to warn.
-            import logging
-
-            logging.getLogger("since").warning(
-                "No file was stamped for a call to %r", call.name, exc_info=True
-            )
-            return []
-
-    def _touches(self, effects: Sequence[Effect], result: str | None = None) -> list[Touch]:
-        if not effects or self.base is None:
-            return []
-        return observations.locate(effects, self.base, fingerprints.leads_to(self.base), result)
-
-    def _calls(self, first: int, latest: LatestTurn | None) -> Iterator[tuple[int, Touch]]:
-        remembered = list(latest.effects or ()) if latest and self.provider_holds_history else []
-        for position, call, result in answered_calls(self._conversation, first):
-            match = next(
-                (c for c in remembered if (c[0] == result.id if result.id else c[1] == result.name)), None
-            )
-            if match is not None:
-                remembered.remove(match)
-                effects = [Effect(kind, path, whole, to=to) for kind, path, whole, to in match[2]]
-            else:
-                effects = self._effects(call)
-            if effects and not result.failed:
-                kept = self._steps[position].held and split_block((result.text,))
-                for touch in self._touches(effects, "".join(kept[0]) if kept else result.text):
-                    yield position, touch
-
-    def _observations(self, arrival: Arrival) -> list[tuple[range, Observation]]:
-        """What the arriving calls showed the model, each with the steps that it rests on."""
-        if arrival in self._observed:
-            return self._observed[arrival]
-        latest = LatestTurn.parsed(self._latest)
-        touches: list[Touch] = []
-        steps: dict[str, range] = {}
-        for position, touch in self._calls(arrival.first, latest):
-            if position >= arrival.recent or touch.effect.reads:
-                touches.append(touch)
-                earlier = steps.get(touch.real_path)
-                steps[touch.real_path] = range(earlier.start if earlier else position, position + 1)
-        versions = (latest.versions if latest and arrival.answers_latest else None) or {}
-        before = {
-            real: UNKNOWN
-            if at[-1] < arrival.recent
-            else versions.get(real) or _by_times(real, arrival.since_ns)
-            for real, at in steps.items()
-        }
-        known = {real: record for real in steps if (record := self._before.get((MODEL, real)))}
-        found = self._observed[arrival] = [
-            (steps[seen.real_path], seen)
-            for seen in observations.of_calls(touches, known, before)
-            if seen.complete or arrival.first_turn or steps[seen.real_path][-1] >= arrival.recent
-        ]
-        return found
-
-    def _stamp(self, tx: Transaction, state: SessionState, arrival: Arrival, stamped: set[str]) -> None:
+    def _stamp(
+        self,
+        tx: Transaction,
+        state: SessionState,
+        arrival: Arrival,
+        observed: list[tuple[range, Observation]],
+    ) -> None:
+        if not observed:
+            return
         records = ledger.load(self._backend, tx, state)
         by_tie: dict[Tie, list[Observation]] = {}
-        for steps, seen in self._observations(arrival):
+        for steps, seen in observed:
             old = steps[-1] < arrival.recent and self._digest(steps[-1]) in records.ties.by_results
-            if seen.real_path not in stamped and not old:
+            if not old:
                 by_tie.setdefault(self._results_tie(steps[0], steps[-1]), []).append(seen)
         for tie, group in by_tie.items():
             put, drop = ledger.changes(records, state, MODEL, group, self._backend.now(), tie)
             ledger.change(self._backend, tx, state, put.values(), drop)
             records = ledger.load(self._backend, tx, state)
-
-
-def _by_times(real: str, since_ns: int) -> str:
-    """What a file was at some moment, where nobody looked then."""
-    found = fingerprints.signature(real)
-    return UNKNOWN if found is None or max(found[1:3]) > since_ns - _TICK_NS else observations.AS_NOW
 
 
 def _retied(record: FileRecord, old: Tie, new: Tie | None) -> FileRecord:
