@@ -27,7 +27,7 @@ _MOST_EVENTS = 40
 class Tie(NamedTuple):
     kind: str = SESSION
     turn: int = 0  # For results, the turn that first brought them.
-    results: tuple[str, ...] = ()  # Digests of rounds of results, all of which are needed.
+    results: tuple[str, ...] = ()  # The digest of their round, or of the first and the last of several.
 
 
 class LatestTurn(NamedTuple):
@@ -44,10 +44,17 @@ class LatestTurn(NamedTuple):
 
     @classmethod
     def parsed(cls, text: str | None) -> "LatestTurn | None":
-        return cls(*json.loads(text)) if text else None
+        if not text:
+            return None
+        turn, phase, since_ns, digest, alone, calls, rest = text.split(" ", 6)
+        return cls(
+            int(turn), phase, int(since_ns), digest, alone == "1", calls, *(json.loads(rest) if rest else ())
+        )
 
     def text(self) -> str:
-        return json.dumps(self)
+        """Every turn pays for this, and few need the JSON."""
+        rest = json.dumps([self.versions, self.effects]) if self.versions else ""
+        return f"{self.turn} {self.phase} {self.since_ns} {self.digest} {self.alone:d} {self.calls} {rest}"
 
 
 class Event(NamedTuple):
@@ -80,10 +87,10 @@ class Ties:
                         self.held.add(event.tie)
         self.waiting = [tie for tie in self.files if tie.kind in WAITING]
         self.by_turn = {tie.turn: tie for tie in self.files if tie.kind == TURN}
-        self.by_results: dict[str, list[Tie]] = {}
+        self.by_results: dict[str, list[Tie]] = {}  # By the last round.
         for tie in self.files:
-            for digest in tie.results:
-                self.by_results.setdefault(digest, []).append(tie)
+            if tie.results:
+                self.by_results.setdefault(tie.results[-1], []).append(tie)
 
 
 def noted(record: FileRecord, event: Event) -> FileRecord:

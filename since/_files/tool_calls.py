@@ -35,15 +35,18 @@ def effects(name: str, arguments: Any) -> list[Effect]:
     Known are Anthropic's text editor, OpenAI's `apply_patch`, the reference MCP filesystem
     server, and the file tools of Claude Code and Gemini CLI.
     """
-    server, _, tool = name.lower().rpartition("__")
-    if server and "file" not in server and not server.endswith("fs"):  # Its files may be anywhere.
+    if not is_well_known(name):
         return []
-    if (understand := _TOOLS.get(tool)) is None:
-        return []
-    arguments = _parsed(arguments)
+    understand, arguments = _TOOLS[name.lower().rpartition("__")[2]], _parsed(arguments)
     if isinstance(arguments, str):
         arguments = {"input": arguments}
     return [effect for effect in understand(arguments) if effect.path] if isinstance(arguments, dict) else []
+
+
+def is_well_known(name: str) -> bool:
+    server, _, tool = name.lower().rpartition("__")
+    # Another MCP server's files may be anywhere.
+    return tool in _TOOLS and (not server or "file" in server or server.endswith("fs"))
 
 
 def declared_effects(

@@ -40,7 +40,9 @@ class FileCalls:
 
     def noted(self, turn: LatestTurn, calls: Sequence[ToolCall]) -> LatestTurn:
         """Look at the files that a reply's calls name, before the tools do."""
-        effects = [(call, self._effects(call)) for call in calls]
+        effects = [(call, self._effects(call)) for call in calls if self._touches_files(call)]
+        if not effects:
+            return turn
         touches = self._touches([effect for _, each in effects for effect in each])
         return turn._replace(
             versions={real: fingerprints.take(real).version for real in {t.real_path for t in touches}},
@@ -54,6 +56,9 @@ class FileCalls:
         """What the arriving calls showed the model, each with the steps that it rests on."""
         if arrival in self._observed:
             return self._observed[arrival]
+        callers = self._conversation.steps[arrival.first - 1 : -1] if arrival.first else ()
+        if callers and all(step.calls and not any(map(self._touches_files, step.calls)) for step in callers):
+            return []
         latest = latest if arrival.answers_latest else None
         touches: list[Touch] = []
         steps: dict[str, range] = {}
@@ -87,6 +92,10 @@ class FileCalls:
                 kept = self._conversation.steps[position].held and split_block((result.text,))
                 for touch in self._touches(effects, "".join(kept[0]) if kept else result.text):
                     yield position, touch
+
+    def _touches_files(self, call: ToolCall) -> bool:
+        declared = call.name in (self._options.reads or ()) or call.name in (self._options.writes or ())
+        return declared or tool_calls.is_well_known(call.name)
 
     def _effects(self, call: ToolCall) -> list[Effect]:
         reads = (self._options.reads or {}).get(call.name)

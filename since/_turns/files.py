@@ -88,7 +88,7 @@ class RequestFiles:
             if attempt and not (latest and len(path) > 1 and path[-2].id == latest.turn):
                 new = 0
             arrival = self._arrival(before, latest, new, first_turn=state.last_turn == len(path))
-            stamped = self._settle(tx, state, latest, arrival)
+            stamped = self._settle(tx, state, latest, arrival) if before.ties.waiting else set()
             if self._calls and arrival is not None and state.max_files:
                 observed = self._calls.observed(arrival, latest, self._before)
                 self._stamp(
@@ -120,7 +120,7 @@ class RequestFiles:
                 self._hold(tx, state)
             state.latest_turn = calling.text()
         elif latest is not None and not overtaken:
-            state.latest_turn = LatestTurn(*latest._replace(phase=ANSWERED)[:5]).text()
+            state.latest_turn = LatestTurn(latest.turn, ANSWERED, *latest[2:5]).text()
 
     def _turn(self, phase: str) -> LatestTurn:
         node = self._path[-1]
@@ -154,7 +154,11 @@ class RequestFiles:
         return Tie(RESULTS, self._path[first].id, tuple({self._digest(first): 0, self._digest(last): 0}))
 
     def _held(self, ties: knowledge.Ties) -> set[Tie]:
-        held = {ties.by_turn[node.id] for node in self._path if node.id in ties.by_turn}
+        held = (
+            {ties.by_turn[node.id] for node in self._path if node.id in ties.by_turn}
+            if ties.by_turn
+            else set()
+        )
         if ties.by_results:
             newest = {
                 self._digest(position): self._path[position].id
@@ -162,12 +166,10 @@ class RequestFiles:
                 if not step.human or len(step.preceding) > SIZE
             }
             # Without call ids, a round can have the digest of an older one, which does not stand for it.
-            held.update(
-                tie
-                for digest in newest
-                for tie in ties.by_results.get(digest, ())
-                if all(newest.get(needed, 0) >= tie.turn for needed in tie.results)
-            )
+            for digest, turn in newest.items():
+                for tie in ties.by_results.get(digest, ()):
+                    if turn >= tie.turn and newest.get(tie.results[0], 0) >= tie.turn:
+                        held.add(tie)
         return held
 
     def _hold(self, tx: Transaction, state: SessionState) -> None:
@@ -252,8 +254,6 @@ class RequestFiles:
     ) -> set[str]:
         """Tie the events that wait, and give the real paths that this request's tools stamped themselves."""
         records = ledger.load(self._backend, tx, state)
-        if not records.ties.waiting:
-            return set()
         positions = {node.id: position for position, node in enumerate(self._path)}
         changed: dict[Key, FileRecord] = {}
         stamped = set()
