@@ -212,18 +212,17 @@ def _undone(data: bytes | None, replacements: Sequence[tuple[str, str]]) -> set[
     """The versions that these replacements can have been made to. None where there is no telling."""
     if data is None or (decoded := _decoded(data)) is None:
         return None
-    text = plain_lines(decoded.text)
+    text, exact = plain_lines(decoded.text), decoded.text
     for old, new in reversed(replacements):
-        old, new = plain_lines(old), plain_lines(new)
-        if not new or text.count(new) > 1:
+        if not new or text.count(plain_lines(new)) > 1:
             return None
-        text = text.replace(new, old)
+        text, exact = text.replace(plain_lines(new), plain_lines(old)), exact.replace(new, old)
     # Editors may convert the line ends, or add a last one.
-    forms = [form.replace("\n", end) for form in (text, text.removesuffix("\n")) for end in ("\n", "\r\n")]
-    return {
-        fingerprints.content_version(decoded.mark + form.encode(decoded.encoding, "replace"))
-        for form in forms
-    }
+    forms = [
+        each.replace("\n", end) for each in (text, text.removesuffix("\n")) for end in ("\n", "\r\n", "\r")
+    ]
+    encoded = (decoded.mark + form.encode(decoded.encoding, "replace") for form in (exact, *forms))
+    return set(map(fingerprints.content_version, encoded))
 
 
 def _content(real: str, disk: Fingerprint, most: int | None = None) -> bytes | None:

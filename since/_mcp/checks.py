@@ -13,7 +13,8 @@ from typing_extensions import TypedDict
 
 from since import _block
 from since._errors import FileError, NotTracked, UsageError
-from since._files import ledger, lookalikes
+from since._files import lookalikes, notices
+from since._files.observations import Observation, observe
 from since._mcp.tool import Arguments, Reply, Result, Tool, input_schema, output_schema, parsed
 from since._mcp.workspace import Workspace
 from since._session import reader_of, status_of
@@ -170,9 +171,9 @@ class Checks:
                 "stamped. Stamp only the files that you rely on."
             )
 
-    def _observation(self, path: str) -> ledger.Observation:
+    def _observation(self, path: str) -> Observation:
         # We cannot know how much was read, so a stamp never permits a guarded whole-file write.
-        observation = ledger.observe(path, partial=True)
+        observation = observe(path, partial=True)
         if observation.seen == ABSENT and self._status(path)[0] != "unknown":
             return observation._replace(complete=True)
         self._require_file(path)
@@ -310,7 +311,7 @@ def _iso(at: int, zone: str) -> str:
 def notice(workspace: Workspace) -> str:
     """Names as many files as a block does; empty where nothing is stale."""
     stale = reader_of(workspace.session).stale()
-    lines, named = ledger.describe(stale, workspace.now(), workspace.root)
+    lines, named = notices.describe(stale, workspace.now(), workspace.root)
     hint = ["check_staleness lists all the changed files."] if len(named) < len(stale) else []
     return "\n".join([*_sources(workspace), *hint, *lines])
 

@@ -45,7 +45,7 @@ def stamp(
     A directory is stamped by its list of names, and a missing path as absent. The store and
     the session are created if need be.
     """
-    from since._files import ledger
+    from since._files import observations
     from since._files.reader import MODEL
     from since._session import reader_of, status_of
 
@@ -53,8 +53,8 @@ def stamp(
         session = store.session(session_id)
         state, known = status_of(session), reader_of(session, None).records()
         with _output.bar("Reading", len(paths)) as advance:
-            observations = [ledger.observe(path) for path in _output.counting(paths, advance)]
-        files = {observation.real_path: observation for observation in observations}
+            seen = [observations.observe(path) for path in _output.counting(paths, advance)]
+        files = {observation.real_path: observation for observation in seen}
         # The ledger would drop the oldest files silently, and `since stale` would then pass over them.
         needed = len({record.key for record in known} | {(MODEL, path) for path in files})
         allowed = max_files or state.max_files
@@ -63,7 +63,7 @@ def stamp(
                 f"Session {session_id!r} may track {counted(allowed, 'file')}, and this would make {needed}, "
                 "so nothing was stamped. Raise --max-files, or make room with `since forget`."
             )
-        reader_of(store.session(session_id, max_files=max_files)).stamp(observations)
+        reader_of(store.session(session_id, max_files=max_files)).stamp(seen)
     for observation in files.values():
         if observation.seen in _CAVEATS:
             report(f"{observation.path!r} {_CAVEATS[observation.seen]}", "Warning")
@@ -90,7 +90,7 @@ def stale(session_id: str, db: str | None, as_json: bool) -> None:
     The exit status is 0 if none did, 1 if any did, and 2 for an error, such as a store or a
     session that does not exist. A file stays listed until it is stamped again.
     """
-    from since._files import ledger
+    from since._files import notices
     from since._session import now_of, reader_of
 
     with _options.existing_session(db, session_id) as session:
@@ -100,7 +100,7 @@ def stale(session_id: str, db: str | None, as_json: bool) -> None:
         with _output.bar("Checking", len(known)) as advance:
             for record in everyone.compare(_output.counting(known, advance)):
                 oldest.setdefault(record.real_path, record)
-        files, sources = list(map(ledger.drift_of, oldest.values())), session.sources.stale()
+        files, sources = list(map(notices.drift_of, oldest.values())), session.sources.stale()
         now = now_of(session)
     count = len({record.real_path for record in known})
     if as_json:

@@ -8,7 +8,8 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 from since import _block
 from since._errors import UsageError
-from since._files import ledger
+from since._files import notices
+from since._files.observations import observe
 from since._staleness import ABSENT, UNREADABLE, Drift, FileRecord
 from since._threads import off_loop
 from since.guard._calls import Call, NewCall, ToolResult, paragraphs
@@ -54,12 +55,12 @@ class FileWatcher:
             moved = self._not_overtaken(
                 [r for r in stale if before is not None and before.get(r.real_path) != r.disk.version]
             )
-            run.changed = [ledger.drift_of(record._replace(cause=tool)) for record in moved]
+            run.changed = [notices.drift_of(record._replace(cause=tool)) for record in moved]
             if not tell:
                 return
             if reobserve and before is not None:
                 own = [r for r in moved if r.real_path not in before and r.disk.version != UNREADABLE]
-                run.notice = self._reobserve([ledger.drift_of(r) for r in own if not r.invalidated])
+                run.notice = self._reobserve([notices.drift_of(r) for r in own if not r.invalidated])
             told, _ = self._records.reader.tell(stale, self._call.root)
             run.notice = "\n".join(filter(None, (*told, run.notice)))
 
@@ -73,7 +74,7 @@ class FileWatcher:
         """The model has not seen what its command wrote, so this gives no full knowledge."""
         if not drifts:
             return ""
-        observations = [ledger.observe(drift.path, partial=True) for drift in drifts]
+        observations = [observe(drift.path, partial=True) for drift in drifts]
         self._records.reader.stamp([each._replace(complete=each.seen == ABSENT) for each in observations])
         items = [f"{_block.path_text(drift.path, self._call.root)} ({drift.kind})" for drift in drifts]
         label = f"Files changed while {_block.escape(self._call.tool)} ran, taken as your own changes:"

@@ -3,7 +3,9 @@
 import json
 from pathlib import Path
 
+import httpx2
 import pytest
+from openai import OpenAI
 
 from since import NotTracked, UsageError, since_time
 from since._files import fingerprints
@@ -292,3 +294,30 @@ async def later(arguments): ...
 def test_a_wrong_option_fails_when_decorating(folder, wrong):
     with pytest.raises(UsageError, match=next(iter(wrong))):
         since_time(session_id="a", **wrong)
+
+
+def test_a_real_client_that_streams_its_call(store, path):
+    def handler(request):
+        handler.sent = json.loads(request.content)["messages"][-1]["content"]
+        deltas = [
+            {"index": 0, "id": "1", "type": "function", "function": {"name": "format", "arguments": '{"pa'}},
+            {"index": 0, "function": {"arguments": 'th": "a.txt"}'}},
+        ]
+        chunks = [{"choices": [{"index": 0, "delta": {"tool_calls": [delta]}}]} for delta in deltas]
+        body = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks)
+        return httpx2.Response(200, text=body, headers={"content-type": "text/event-stream"})
+
+    http = httpx2.Client(transport=httpx2.MockTransport(handler))
+    client = OpenAI(api_key="x", base_url="http://127.0.0.1:1/v1", http_client=http)
+    create = since_time(store=store, session_id="alice", timezone="UTC", **OPTIONS)(
+        client.chat.completions.create
+    )
+    store.session("alice").files.stamp(path)
+    say = Chat()
+    stream = create(model="m", messages=[say.user("Format it.")], stream=True)
+    path.write_text("theirs")
+    list(stream)
+    format_("a.txt")
+    round_ = [say.call("1", "format", {"path": "a.txt"}), say.result("1", "format", "ok")]
+    create(model="m", messages=[say.user("Format it."), *round_], stream=True).close()
+    assert CHANGED in handler.sent

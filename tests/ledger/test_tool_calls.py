@@ -139,6 +139,16 @@ def test_an_edit_keeps_a_file_fresh_only_if_it_explains_it(
     assert bool(files.notice()) == (state == "stale")
 
 
+@pytest.mark.parametrize(
+    "data", [b"a\rb\r", b"a\r\nb\nc", b"\xef\xbb\xbfa\n", b"a K\xf6ln\n", "a\n".encode("utf-16")]
+)
+def test_an_edit_is_explained_however_the_file_is_saved(called, files, path, data):
+    path.write_bytes(data)
+    files.stamp(path)
+    path.write_bytes(data.replace(b"a", b"1"))
+    assert called("Edit", file_path="a.txt", old_string="a", new_string="1") == {"a.txt": "full"}
+
+
 def test_a_whole_write_is_known_unless_the_file_holds_something_else(called, path):
     assert called("write_file", path="a.txt", content="one") == {"a.txt": "full"}
     path.write_text("two, and theirs")
