@@ -53,7 +53,7 @@ lint: $(VENV)/.installed
 	$(VENV)/bin/mypy --strict
 	$(VENV)/bin/lint-imports
 
-BENCHMARKS ?= turn_cost scan_cost footprint block_size notebook_cost view_cost guard mcp_cost \
+BENCHMARKS ?= turn_cost scan_cost reads_cost footprint block_size notebook_cost view_cost guard mcp_cost \
 	memory_cost recall_cost request_cost postgres_cost hook_cost import_speed faults
 
 bench: $(VENV)/.installed .venv-pysince/.installed

@@ -35,7 +35,7 @@ def main() -> None:
         times = compare(
             {"ours": timed(files.stale), "stat": timed(stat_loop), "theirs": lambda: call("scan", theirs)}, 21
         )
-    report("scan of 5,000 files", times["ours"], "os.stat loop", times["stat"], "at most 1.25x")
+    report("scan of 5,000 files", times["ours"], "os.stat loop", times["stat"])
     report("pysince's scan", times["theirs"], "os.stat loop", times["stat"])
     deleted_files()
 

@@ -22,6 +22,7 @@ from since._turns.formats.base import (
     HUMAN,
     PARTS,
     STRING,
+    SUMMARY,
     TOOL,
     Entry,
     ToolCall,
@@ -70,6 +71,7 @@ class Conversation:
         messages: Its messages as a list, whatever held them.
         steps: Oldest first.
         prefilled: An assistant message follows the last step.
+        summarised: How many steps the model no longer sees, because the provider has summarised them.
         asked: What the call's other arguments, or the request's last item, say about it.
         added: The stored messages that `stamped` put in.
         untouched: What to send if nothing else can be.
@@ -88,6 +90,7 @@ class Conversation:
         self.untouched = list(original) if isinstance(original, Iterator) else original
         self.steps: list[Step] = []
         self.prefilled = False
+        self.summarised = 0
         self.asked = read_arguments(arguments) if arguments else Asked()
         self.added: list[Any] = []
         self.unreadable: str | None = None
@@ -233,6 +236,8 @@ class Conversation:
                 reply = (reply or "") + "".join(entry.texts)
             elif kind == COMPACT and index == last:
                 self.asked = self.asked._replace(compaction=True)
+            if entry.extra == SUMMARY:
+                self.summarised = len(steps)
             if entry.calls:
                 for_code = entry.form == CLOSED or (for_code and bool(calls))
                 calls += entry.calls

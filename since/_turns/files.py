@@ -154,15 +154,13 @@ class RequestFiles:
         return Tie(RESULTS, self._path[first].id, tuple({self._digest(first): 0, self._digest(last): 0}))
 
     def _held(self, ties: knowledge.Ties) -> set[Tie]:
-        held = (
-            {ties.by_turn[node.id] for node in self._path if node.id in ties.by_turn}
-            if ties.by_turn
-            else set()
-        )
+        first = self._conversation.summarised
+        turns = self._path[first:] if ties.by_turn else ()
+        held = {ties.by_turn[node.id] for node in turns if node.id in ties.by_turn}
         if ties.by_results:
             newest = {
                 self._digest(position): self._path[position].id
-                for position, step in enumerate(self._steps)
+                for position, step in enumerate(self._steps[first:], first)
                 if not step.human or len(step.preceding) > SIZE
             }
             # Without call ids, a round can have the digest of an older one, which does not stand for it.
@@ -218,7 +216,7 @@ class RequestFiles:
         if last.kind != TOLD or last.version != record.disk.version:
             return None
         line = f"\n- {_block.path_text(record.paths[0], base_of(self._options))} ("
-        for node in reversed(self._path):
+        for node in reversed(self._path[self._conversation.summarised :]):
             if node.id > last.tie.turn and node.form != CLOSED and line in (node.block or ""):
                 return knowledge.noted(record, last._replace(tie=Tie(TURN, node.id), held=True))
         return None

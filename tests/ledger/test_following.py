@@ -9,7 +9,7 @@ import pytest
 from since._files.knowledge import HISTORY_PATTERN
 from since._session import reader_of
 from since.guard import FileTools
-from tests.ledger.chats import Agent, Anthropic, Chat, Gemini, Ollama
+from tests.ledger.chats import Agent, Anthropic, Chat, Gemini, Ollama, Responses
 
 CHANGED = "- a.txt (content changed)"
 
@@ -78,6 +78,25 @@ def test_a_cleared_result_no_longer_counts(agent, tools):
     agent.history[2] = {**agent.history[2], "content": "[cleared]"}
     agent.next_turn()
     assert writes(agent, tools) == "not_observed"
+
+
+@pytest.mark.parametrize(
+    ("say", "summary", "action"),
+    [
+        (Anthropic, Chat().assistant([{"type": "compaction", "content": "So far."}]), "not_observed"),
+        (Anthropic, Chat().assistant([{"type": "compaction", "content": None}]), "applied"),
+        (Responses, {"type": "compaction", "encrypted_content": "x"}, "not_observed"),
+    ],
+)
+def test_what_the_provider_has_summarised_no_longer_counts(session, tools, path, say, summary, action):
+    agent = Agent(session, say())
+    agent.ask()
+    agent.use("view", tools.view, path="a.txt")
+    agent.history.append(summary)
+    agent.next_turn()
+    assert writes(agent, tools) == action
+    agent.use("view", tools.view, path="a.txt")
+    assert writes(agent, tools) == "applied"
 
 
 @pytest.mark.parametrize("say", [Ollama, Gemini])

@@ -76,6 +76,8 @@ def test_delete_empties_every_table(store, session, target, folder):
     tools.view("long.txt", limit=2)
     session.sources.stamp("price", ttl=60)
     change_notes(session, lambda notes: notes.update(clock_at=1))
+    with session._handle.write() as (tx, state):  # Only a store that began in format 1 has such a row.
+        tx.insert("since_guard_pages", [{"session": state.key, "serial": 1, "version": "x", "spans": "[]"}])
     assert all(row_counts(target).values())
     assert (store.delete("alice"), store.delete("alice")) == (1, 0)
     assert not any(row_counts(target).values())

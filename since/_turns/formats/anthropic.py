@@ -9,6 +9,7 @@ from since._turns.formats.base import (
     CLOSED,
     FAILED,
     STRING,
+    SUMMARY,
     TOOL,
     Edit,
     Entry,
@@ -45,18 +46,20 @@ class AnthropicMessages(WireFormat):
         content = field(message, "content")
         if not isinstance(content, (list, tuple)):
             return None
-        results, uses = [], []
+        results, uses, extra = [], [], b""
         for part in content:
             if (kind := field(part, "type")) == "tool_result":
                 results.append(part)
             elif kind == "tool_use":
                 uses.append(part)
+            elif kind == "compaction" and (field(part, "content") or field(part, "signature")):
+                extra = SUMMARY
         if field(message, "role") == "assistant":
-            if not uses or field(message, "tool_calls"):
+            if not (uses or extra) or field(message, "tool_calls"):
                 return None
             # Code that calls a tool parses the result, and the model never sees it.
             form = STRING if all(map(_is_direct, uses)) else CLOSED
-            return Entry(ASSISTANT, (content_text(content),), b"", form, tuple(map(_call, uses)))
+            return Entry(ASSISTANT, (content_text(content),), extra, form, tuple(map(_call, uses)))
         if not results or (len(results) < len(content) and content_text(content)):
             return None
         last = results.pop()

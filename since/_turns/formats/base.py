@@ -15,6 +15,7 @@ from since._text import SIZE, to_bytes
 
 HUMAN, TOOL, ASSISTANT, OTHER = "human", "tool", "assistant", "other"
 COMPACT = "compact"  # At the end of a request, it asks for a summary of the history.
+SUMMARY = b"summary"  # The `extra` of the provider's own summary, which replaces all before it.
 
 # How a message holds its text, and so how a block goes into it.
 STRING = "string"

@@ -12,6 +12,7 @@ from since._turns.formats.base import (
     OTHER,
     PENDING,
     STRING,
+    SUMMARY,
     TOOL,
     Edit,
     Entry,
@@ -33,7 +34,7 @@ _TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output", "local_shell
 _PARTS = ("input_text", "input_image", "input_file", "input_audio", "input_video_reference")
 _OTHER_ITEMS = frozenset(
     {"reasoning", "reasoning_deadline", "current_time_reminder", "configuration_update", "additional_tools"}
-    | {"item_reference", "compaction", "mcp_list_tools", "mcp_approval_request", "tool_search_output"}
+    | {"item_reference", "mcp_list_tools", "mcp_approval_request", "tool_search_output"}
     | {"program", "program_output"}
 )
 # Calls that the program must answer, unless they say who runs them. The server runs the others itself.
@@ -74,6 +75,8 @@ class OpenAIResponses(WireFormat):
             return Entry(OTHER, (), b"", CLOSED if _for_code(message) else STRING, (_call(kind, message),))
         if kind == "compaction_trigger":
             return Entry(COMPACT)
+        if kind == "compaction":
+            return Entry(OTHER, extra=SUMMARY)
         # Gemini's Interactions API has a `function_call` too, without a `call_id`.
         return (
             Entry(OTHER)
