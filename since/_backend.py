@@ -115,7 +115,8 @@ class Backend:
         self.keep_text = keep_text
         self.files: Cache[CachedFiles] = Cache(_CACHED_FILE_RECORDS)
         self.turns: Cache[CachedTurns] = Cache(_CACHED_TURNS)
-        self._marks: Cache[bytes] = Cache(_CACHED_SESSIONS)
+        # Of each session as last seen: its mark, and whether it had no files.
+        self._seen: Cache[tuple[bytes, bool]] = Cache(_CACHED_SESSIONS)
         self.failing = False  # The present outage has been warned of.
         self._clock = clock
 
@@ -129,16 +130,20 @@ class Backend:
 
         It does not after a backup was restored, even if other workers have since taken the same ids again.
         """
-        name, mark = state.name, self._marks.get(state.name)
+        name = state.name
+        mark = (self._seen.get(name) or (None,))[0]
         if mark is None or mark not in (state.recent_writes or b""):
             self.files.drop(name)
             if (cached := self.turns.get(name)) is not None:
                 cached.nodes = {}
-        if mark != state.mark:
-            self.note_seen(state)
+        self.note_seen(state)
 
     def note_seen(self, state: SessionState) -> None:
-        self._marks.put(state.name, state.mark, 1)
+        if (seen := (state.mark, not state.files_version)) != self._seen.get(state.name):
+            self._seen.put(state.name, seen, 1)
+
+    def had_no_files(self, name: str) -> bool:
+        return (seen := self._seen.get(name)) is not None and seen[1]
 
     def remove(self, which: Selection) -> int:
         """Delete whole sessions, with what this process holds of them, and say how many."""
@@ -149,7 +154,7 @@ class Backend:
             for name in names:
                 self.files.drop(name)
                 self.turns.drop(name)
-                self._marks.drop(name)
+                self._seen.drop(name)
             removed += len(names)
             if len(names) < _DELETED_AT_ONCE:
                 break

@@ -139,10 +139,13 @@ class Database:
     @interruptible
     def _transaction(self, write: bool, session: str | None) -> Steps[Transaction]:
         using, failing = _this_thread.using, self._failing
+        if self in using:
+            raise StoreError(
+                f"The store {self.target.label} was used from inside one of its own calls, as by a render= "
+                "or clock function. Use what that function is given, or read the store before the call."
+            )
         if self.target.sqlite:
             lock: threading.RLock | None = self._lock
-            if self in using:
-                raise StoreError(f"The store {self.target.label} was used from inside its own transaction.")
         else:
             lock = None if session is None else self._queues.setdefault(session, threading.RLock())
         wait = _SHORT_WAIT_SECONDS if None in failing or session in failing else WAIT_SECONDS
@@ -180,7 +183,7 @@ class Database:
 
     def _end(self, tx: Transaction | None, lock: "threading.RLock | None", using: "set[Database]") -> None:
         """Safe to repeat, since Ctrl-C can cut it short."""
-        if tx is not None and (self in using or not self.target.sqlite):
+        if tx is not None and self in using:
             with suppress(Exception):
                 tx.close()
         using.discard(self)

@@ -67,9 +67,10 @@ def add(
     *,
     turn: int | None = None,
     slot: int | None = None,
+    empty: bool = False,
 ) -> int:
-    """Store a message and give its id. One that fills a reserved `slot` replaces what is there."""
-    if slot is not None:
+    """Store a message and give its id. It replaces what is in a reserved `slot`, unless that is `empty`."""
+    if slot is not None and not empty:
         for (replaced_at,) in tx.rows(_TIME, session=state.key, id=slot):
             tx.run(f"DELETE {_OWNED} AND id = :id", session=state.key, id=slot)
             _insert(tx, state, reserve_id(state), None, replaced_at, None)

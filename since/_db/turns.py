@@ -41,30 +41,30 @@ class Node:
 
 
 _FIELDS = [field.name for field in fields(Node)]
-_OWNED = "FROM since_turns WHERE session = :session"
-_NODES = f"""SELECT "{'", "'.join(_FIELDS)}" {_OWNED}"""
-_KNOWN_REQUESTS = f"SELECT request {_OWNED} AND request IN :requests LIMIT {_IDS_PER_QUERY}"
+OWNED = "FROM since_turns WHERE session = :session"
+_COLUMNS = ", ".join(f'"{name}"' for name in _FIELDS)
+NODES = f"SELECT {_COLUMNS} {OWNED}"
+_KNOWN_REQUESTS = f"SELECT request {OWNED} AND request IN :requests LIMIT {_IDS_PER_QUERY}"
 
 
-def _newest(limit: int, *conditions: str) -> str:
+def newest_nodes(limit: int, *conditions: str) -> str:
     """The newest nodes that meet each of the conditions."""
-    each = (
-        f"SELECT id FROM (SELECT id {_OWNED} AND {condition} ORDER BY id DESC LIMIT {limit}) AS newest"
+    return " UNION ALL ".join(
+        f"SELECT * FROM ({NODES} AND {condition} ORDER BY id DESC LIMIT {limit}) AS newest"
         for condition in conditions
     )
-    return f"{_NODES} AND id IN ({' UNION ALL '.join(each)})"
 
 
-_CANDIDATES = _newest(
+_CANDIDATES = newest_nodes(
     LOOK_ALIKES, "digest = :digest", "digest = :digest AND reply = :reply", "request = :request"
 )
-_LATEST = _newest(1, "digest = :digest", "request = :request")
-_WITH_BLOCK = _newest(LOOK_ALIKES, "digest = :digest AND block_digest = :block")
+LATEST = newest_nodes(1, "digest = :digest", "request = :request")
+_WITH_BLOCK = newest_nodes(LOOK_ALIKES, "digest = :digest AND block_digest = :block")
 _ANCESTRY = f"""WITH RECURSIVE chain(id, parent, depth) AS (
-        SELECT id, parent, 1 {_OWNED} AND id = :turn
+        SELECT id, parent, 1 {OWNED} AND id = :turn
         UNION ALL SELECT t.id, t.parent, depth + 1 FROM chain, since_turns t
         WHERE t.session = :session AND t.id = chain.parent AND depth < :depth
-    ) {_NODES} AND id IN (SELECT id FROM chain)"""
+    ) {NODES} AND id IN (SELECT id FROM chain)"""
 
 
 class TurnQueries:
@@ -79,7 +79,7 @@ class TurnQueries:
 
     def latest(self, digest: bytes, request: bytes) -> list[Node]:
         """The newest turn with these words, and the newest that ended this request."""
-        return self._select(_LATEST, digest=digest, request=request)
+        return self._select(LATEST, digest=digest, request=request)
 
     def with_block(self, digest: bytes, block: str) -> list[Node]:
         return self._select(_WITH_BLOCK, digest=digest, block=text_digest(block))
@@ -88,7 +88,7 @@ class TurnQueries:
         return self._select(_ANCESTRY, turn=turn, depth=depth)
 
     def last_block_at(self) -> int | None:
-        newest = f"SELECT at {_OWNED} AND block IS NOT NULL ORDER BY id DESC LIMIT 1"
+        newest = f"SELECT at {OWNED} AND block IS NOT NULL ORDER BY id DESC LIMIT 1"
         found: int | None = self._tx.value(newest, session=self._key)
         return found
 
@@ -111,7 +111,8 @@ class TurnQueries:
         self._tx.run(update, session=self._key, turn=turn, reply=reply)
 
     def _select(self, query: str, **parameters: object) -> list[Node]:
-        return [_node(row) for row in self._tx.rows(query, session=self._key, **parameters)]
+        rows = self._tx.rows(query, session=self._key, **parameters)
+        return [_node(row) for row in {row[0]: row for row in rows}.values()] if rows else []
 
     def _row(self, node: Node) -> dict[str, Any]:
         row = {name: getattr(node, name) for name in _FIELDS}

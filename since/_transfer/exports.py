@@ -38,11 +38,12 @@ _RANGES = {
     **dict.fromkeys(("id", "serial", "last_message", "last_turn", "files_version", "max_files"), _COUNTS),
     "sitting_gap": _COUNTS[1:],
 }
+_PIECE = r"\d{1,18}(:\d{1,18}:\d{1,18})?"
 _SPAN = r"\[(0|[1-9][0-9]{0,17}), ?(0|[1-9][0-9]{0,17})\]"
 # Text that the store parses when it loads a row.
 _PATTERNS = {
     ("messages", "role"): re.compile("user|assistant"),
-    ("turns", "lineage"): re.compile(r"(\d{1,18}( \d{1,18})*)?", re.ASCII),
+    ("turns", "lineage"): re.compile(rf"({_PIECE}( {_PIECE})*)?", re.ASCII),
     ("files", "signature"): re.compile(r"(-?\d{1,40}( -?\d{1,40}){3})?", re.ASCII),
     ("guard_pages", "spans"): re.compile(rf"\[({_SPAN}(, ?{_SPAN})*)?\]"),
     ("files", "pages"): re.compile(rf"\[({_SPAN}(, ?{_SPAN})*)?\]"),
@@ -274,7 +275,8 @@ class ExportImport:
         if kind in _COUNTERS and row["id"] > self._session[_COUNTERS[kind]]:
             raise BadValue(f"the id is above its session's {_COUNTERS[kind]}. {REMEDY}")
         if kind == "turns":
-            ancestors = [row["parent"] or 0, *map(int, (row["lineage"] or "").split())]
+            pieces = (row["lineage"] or "").split()
+            ancestors = [row["parent"] or 0, *(int(piece.partition(":")[0]) for piece in pieces)]
             if max(ancestors) >= row["id"] or (row["reply_slot"] or 0) > self._session["last_message"]:
                 raise BadValue(f"the turn refers to something later than itself. {REMEDY}")
         if kind == "sources" and self._session["stamped_at"] is None:

@@ -6,10 +6,29 @@ from math import inf
 from typing import NamedTuple
 
 from since._backend import CachedTurns
-from since._db.transaction import NO_LIMIT
+from since._db.sessions import SessionState
+from since._db.transaction import NO_LIMIT, Transaction
 from since._db.turns import LOOK_ALIKES, Node, Piece, TurnQueries
 from since._text import NO_REPLY, SIZE
 from since._turns.conversation import Conversation, Step
+
+
+def queries_for(
+    tx: Transaction, state: SessionState, memory: CachedTurns, conversation: Conversation
+) -> TurnQueries:
+    if tx.sqlite:
+        return TurnQueries(tx, state.key)
+    from since._db.server_turns import ServerTurnQueries, Sought
+
+    def sought() -> Sought:
+        steps = conversation.steps
+        return Sought(
+            {(step.digest, reply) for step in steps for reply in (step.answer, step.reply)},
+            {(step.held[2], step.held[0]) for step in steps if step.held},
+            conversation.request_digests(),
+        )
+
+    return ServerTurnQueries(tx, state.key, state.last_turn, memory.nodes, sought)
 
 
 class Tree:

@@ -12,7 +12,7 @@ from since._db import messages, sittings, sources
 from since._db.messages import ASSISTANT, USER, Said
 from since._db.sessions import SessionState
 from since._db.transaction import Transaction
-from since._db.turns import Node, Piece, TurnQueries
+from since._db.turns import Node, Piece
 from since._errors import warn
 from since._files import ledger, notices
 from since._staleness import FileRecord, SourceRecord
@@ -25,7 +25,7 @@ from since._turns.conversation import Conversation, Step
 from since._turns.expiry import ToolResults
 from since._turns.files import RequestFiles
 from since._turns.formats.base import CLOSED, calls_digest
-from since._turns.matching import DISTINCTIVE, Matcher, Tree
+from since._turns.matching import DISTINCTIVE, Matcher, Tree, queries_for
 from since._turns.options import Options
 from since._turns.quoting import Recall
 
@@ -79,7 +79,7 @@ class Recording:
     files: RequestFiles
 
     def __post_init__(self) -> None:
-        self._queries = TurnQueries(self.tx, self.state.key)
+        self._queries = queries_for(self.tx, self.state, self.memory, self.conversation)
         self._tree = Tree(self.memory, self._queries)
         self._matcher = Matcher(self.conversation, self._tree, self.state.last_turn)
         self._now = self.backend.now()

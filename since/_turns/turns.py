@@ -20,7 +20,7 @@ from since._turns.conversation import Conversation
 from since._turns.expiry import ToolResults
 from since._turns.files import RequestFiles
 from since._turns.formats.base import Reply, calls_digest
-from since._turns.matching import Matcher, Tree
+from since._turns.matching import Matcher, Tree, queries_for
 from since._turns.options import Options
 from since._turns.quoting import Recall
 from since._turns.recording import Recording, earlier_turns, storable
@@ -60,12 +60,17 @@ def open_replies(handle: Handle) -> OpenReplies:
     return _open_replies.setdefault((handle.backend, handle.name), OpenReplies())
 
 
+class _FilesAppeared(Exception):
+    """Another process has stamped the session's first file, so the turn begins again with a scan."""
+
+
 class Prepared:
     """A request that is ready to send, and where its reply goes."""
 
     key = 0  # Of the session; 0 where the request could not be stored.
     node: Node | None = None
     reply_slot: int | None = None
+    new_slot = False  # It was reserved for this request.
     told: Sequence[FileRecord] = ()  # The stale files that its block names.
     output_tool = ""
     files: RequestFiles | None = None
@@ -98,9 +103,9 @@ class Prepared:
             else:
                 text = reply.text and without_echo(reply.text, self.node.block if self.node else None)
                 said = storable(backend, tx, messages.ASSISTANT, text)
-                messages.add(
-                    tx, state, said, at, turn=self.node.id if self.node else None, slot=self.reply_slot
-                )
+                turn = self.node.id if self.node else None
+                empty = self.new_slot and state.totals.messages == self.message_count
+                messages.add(tx, state, said, at, turn=turn, slot=self.reply_slot, empty=empty)
             if (node := self.node) is not None:
                 # Any digest marks the turn as answered; an unread reply must match no history's.
                 digest = b"unread" if reply.text is None else reply_digest(reply.text)
@@ -198,6 +203,8 @@ def _begin(
     with surviving(handle.backend, strict=options.strict):
         if conversation.asked.compaction:  # Nobody said anything, and the model is asked for no answer.
             return Prepared(handle, replay(handle, conversation))
+        with suppress(_FilesAppeared):
+            return _stored(handle, conversation, options, lent)
         return _stored(handle, conversation, options, lent)
     with surviving_bugs(strict=False):
         return _unstored(handle, conversation, options)
@@ -207,7 +214,8 @@ def _begin(
 def replay(handle: Handle, conversation: Conversation) -> Any:
     with handle.read() as (tx, state):
         cached = _cached(handle.backend, state)
-        matcher = Matcher(conversation, Tree(cached, TurnQueries(tx, state.key)), state.last_turn)
+        tree = Tree(cached, queries_for(tx, state, cached, conversation))
+        matcher = Matcher(conversation, tree, state.last_turn)
         length = len(conversation.steps)
         path: list[Node | None]
         if not length or conversation.prefilled:
@@ -228,8 +236,13 @@ def _stored(
     tool_results = ToolResults(conversation, options.tool_ttl) if options.tool_ttl else None
     recall = Recall(conversation) if options.recall else None
     files = RequestFiles(handle, conversation, options)
-    stale = [*files.scan(), *lent]
+    # Most sessions track no file, and need no transaction to hear that again.
+    unscanned = backend.had_no_files(handle.name) and options.reads is options.writes is options.root is None
+    stale = [*(() if unscanned else files.scan()), *lent]
     with handle.write() as (tx, state):
+        if unscanned and state.files_version:
+            raise _FilesAppeared
+        last_message = state.last_message
         cached = _cached(backend, state)
         recording = Recording(
             backend, tx, state, cached, conversation, stale, options, tool_results, recall, files
@@ -246,6 +259,7 @@ def _stored(
     prepared = Prepared(handle, conversation.stamped(path, window))
     prepared.key, prepared.node, prepared.reply_slot = state.key, path[-1] if path else None, slot
     prepared.told, prepared.message_count = recording.told, state.totals.messages
+    prepared.new_slot = (slot or 0) > last_message
     prepared.output_tool = conversation.asked.output_tool
     prepared.files = files if path else None
     prepared.path, prepared.stale_items = path, recording.stale_items
@@ -271,7 +285,8 @@ def _unstored(handle: Handle, conversation: Conversation, options: Options) -> P
     """The request with every earlier block that can still be had: a locked or full store can be read."""
     path = window = None
     with surviving_bugs(strict=False), suppress(StoreError), handle.read() as (tx, state):
-        path = _known_turns(handle, conversation, _cached(handle.backend, state), TurnQueries(tx, state.key))
+        cached = _cached(handle.backend, state)
+        path = _known_turns(handle, conversation, cached, queries_for(tx, state, cached, conversation))
         window = history.window(tx, state, conversation, path, options.history) if options.history else None
     if path is None:
         path = _known_turns(

@@ -3,8 +3,9 @@ from threading import Barrier
 
 import pytest
 
-from since import Store
+from since import Store, StoreError
 from tests.store.helpers import converse, output, run, start
+from tests.support import assistant, said, user
 
 
 @pytest.mark.parametrize("kind", ["one store", "a store each", "memory"])
@@ -76,3 +77,26 @@ def test_forks_while_a_thread_writes(target):
         print([os.wait()[1] for _ in range(3)], len(session.messages()))
     """
     assert run(code, target) == "[0, 0, 0] 81"
+
+
+@pytest.mark.parametrize("nested", ["messages", "timeline", "record"])
+def test_using_a_store_from_inside_its_own_call_fails_alone(session, nested):
+    def render(context):
+        with pytest.raises(StoreError, match=r"inside one of its own calls.*render="):
+            getattr(session, nested)(*(["user", "nested"] if nested == "record" else []))
+        return context.text
+
+    history = [user("hi")]
+    turn = session.prepare(history, render=render, strict=True)
+    turn.finish("ok")
+    assert said(session) == [("user", "hi"), ("assistant", "ok")]
+    assert session.replay([*history, assistant("ok")])[:1] == turn.messages != history
+
+
+def test_the_first_file_that_another_worker_stamps_is_in_the_next_block(open_store, folder):
+    one, other, history = open_store().session("a"), open_store().session("a"), []
+    converse(one, history, "first")
+    other.files.stamp("notes.txt")
+    (folder / "notes.txt").touch()
+    assert "notes.txt" in converse(one, history, "second")[-1]["content"]
+    assert len(one.messages()) == 4

@@ -12,7 +12,7 @@ from since._transfer import reading
 from since.cli import main
 from since.guard import FileTools
 from tests.store.helpers import converse, engine_for
-from tests.support import said, user
+from tests.support import assistant, said, user
 
 ODD = "NUL \0, lone \ud83d\ude00, é \u2028"
 
@@ -249,3 +249,12 @@ def test_a_refused_import_creates_no_store(folder):
     with Store("new.db") as store:
         assert store.session("a").messages()[0].at.hour == 0
         assert "UTC+09:00" in store.session("a").block()
+
+
+def test_a_history_whose_first_message_keeps_changing_is_moved_whole(origin, load, dump, store):
+    history = []
+    for number in range(6):
+        history[:2] = [user(f"To do, as of turn {number}"), assistant("Noted.")]
+        converse(origin.session("pinned"), history, f"A question of its own, number {number}")
+    load(dump(origin))
+    assert store.session("pinned").replay(history) == origin.session("pinned").replay(history) != history
