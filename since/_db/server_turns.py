@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from since._db.transaction import Transaction
-from since._db.turns import LATEST, LOOK_ALIKES, NODES, OWNED, Node, TurnQueries, newest_nodes
+from since._db.turns import LATEST, LOOK_ALIKES, NODES, OWNED, Node, TurnQueries, newest, union
 from since._text import text_digest
+
+_RECENT = 16
 
 
 class Sought(NamedTuple):
@@ -16,10 +18,11 @@ class Sought(NamedTuple):
     requests: list[bytes]
 
 
-def _each(columns: str, arrays: str, condition: str) -> str:
-    """For each key in some arrays, the ids of the newest turns that fit. LATERAL holds it to the index."""
-    return f"""SELECT id FROM unnest({arrays}) AS sought({columns}),
-        LATERAL (SELECT id {OWNED} AND {condition} ORDER BY id DESC LIMIT {LOOK_ALIKES}) AS newest"""
+def _each(**arrays: str) -> str:
+    """For each key in some arrays, the ids of the newest turns that have it in these columns."""
+    fitting = newest(LOOK_ALIKES, **{column: f"sought.{column}" for column in arrays})
+    return f"""SELECT id FROM unnest({", ".join(arrays.values())}) AS sought({", ".join(arrays)}),
+        LATERAL (SELECT id {OWNED}{fitting}) AS found"""
 
 
 def _with_ancestors(first: str, goes_on: str) -> str:
@@ -39,14 +42,12 @@ _WORDS, _ASKED, _REPLIES, _HELD, _BLOCKS, _REQUESTS = (
     f"CAST(:{name} AS bytea[])" for name in ("words", "asked", "replies", "held", "blocks", "requests")
 )
 _ALL_SOUGHT = _with_ancestors(
-    f"""SELECT CAST(:newest AS bigint) UNION {_each("d", _WORDS, "digest = d")}
-    UNION {_each("d, r", f"{_ASKED}, {_REPLIES}", "digest = d AND reply = r")}
-    UNION {_each("d, b", f"{_HELD}, {_BLOCKS}", "digest = d AND block_digest = b")}
-    UNION {_each("r", _REQUESTS, "request = r")}""",
+    f"""SELECT CAST(:newest AS bigint) UNION {_each(digest=_WORDS)} UNION {_each(request=_REQUESTS)}
+    UNION {_each(digest=_ASKED, reply=_REPLIES)} UNION {_each(digest=_HELD, block_digest=_BLOCKS)}""",
     f"digest = ANY({_WORDS})",
 )
 _ALL_ANCESTORS = _with_ancestors("SELECT CAST(:turn AS bigint)", "TRUE")
-_LATEST_AND_RECENT = f"{LATEST} UNION ALL {newest_nodes(LOOK_ALIKES, 'id > :known')}"
+_LATEST_AND_RECENT = f"{LATEST} UNION ALL {union(' AND id > :known')}"
 
 
 class ServerTurnQueries(TurnQueries):
@@ -59,12 +60,12 @@ class ServerTurnQueries(TurnQueries):
         self,
         tx: Transaction,
         session_key: int,
-        newest: int,
+        last_turn: int,
         cached: dict[int, Node],
         sought: Callable[[], Sought],
     ) -> None:
         super().__init__(tx, session_key)
-        self._newest, self._cached, self._find_sought = newest, cached, sought
+        self._newest, self._cached, self._find_sought = last_turn, cached, sought
         self._sought: Sought | None = None
         self._by_digest: dict[bytes, list[Node]] = {}
         self._by_request: dict[bytes, list[Node]] = {}
@@ -75,7 +76,7 @@ class ServerTurnQueries(TurnQueries):
         if self._newest in self._cached:
             return super().latest(digest, request)
         # Another worker took the last turns, and they are most often all that is missing.
-        known = max(self._cached.copy(), default=0)
+        known = max([self._newest - _RECENT, *self._cached.copy()])
         found = self._learn(_LATEST_AND_RECENT, digest=digest, request=request, known=known)
         found.sort(key=lambda node: -node.id)
         alike = [node for node in found if node.digest == digest][:1]

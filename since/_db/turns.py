@@ -47,19 +47,27 @@ NODES = f"SELECT {_COLUMNS} {OWNED}"
 _KNOWN_REQUESTS = f"SELECT request {OWNED} AND request IN :requests LIMIT {_IDS_PER_QUERY}"
 
 
-def newest_nodes(limit: int, *conditions: str) -> str:
-    """The newest nodes that meet each of the conditions."""
-    return " UNION ALL ".join(
-        f"SELECT * FROM ({NODES} AND {condition} ORDER BY id DESC LIMIT {limit}) AS newest"
-        for condition in conditions
-    )
+def newest(limit: int, **equal: str) -> str:
+    """The end of a query for the newest turns whose columns equal some expressions, in an index's order.
+
+    The last is written as a range. Otherwise PostgreSQL may walk the whole session backwards by id.
+    """
+    *others, (last, value) = equal.items()
+    conditions = "".join(f" AND {column} = {each}" for column, each in others)
+    return f"{conditions} AND {last} BETWEEN {value} AND {value} ORDER BY {last} DESC, id DESC LIMIT {limit}"
 
 
-_CANDIDATES = newest_nodes(
-    LOOK_ALIKES, "digest = :digest", "digest = :digest AND reply = :reply", "request = :request"
+def union(*ends: str) -> str:
+    return " UNION ALL ".join(f"SELECT * FROM ({NODES}{end}) AS part" for end in ends)
+
+
+_CANDIDATES = union(
+    newest(LOOK_ALIKES, digest=":digest"),
+    newest(LOOK_ALIKES, digest=":digest", reply=":reply"),
+    newest(LOOK_ALIKES, request=":request"),
 )
-LATEST = newest_nodes(1, "digest = :digest", "request = :request")
-_WITH_BLOCK = newest_nodes(LOOK_ALIKES, "digest = :digest AND block_digest = :block")
+LATEST = union(newest(1, digest=":digest"), newest(1, request=":request"))
+_WITH_BLOCK = NODES + newest(LOOK_ALIKES, digest=":digest", block_digest=":block")
 _ANCESTRY = f"""WITH RECURSIVE chain(id, parent, depth) AS (
         SELECT id, parent, 1 {OWNED} AND id = :turn
         UNION ALL SELECT t.id, t.parent, depth + 1 FROM chain, since_turns t

@@ -237,7 +237,9 @@ def _stored(
     recall = Recall(conversation) if options.recall else None
     files = RequestFiles(handle, conversation, options)
     # Most sessions track no file, and need no transaction to hear that again.
-    unscanned = backend.had_no_files(handle.name) and options.reads is options.writes is options.root is None
+    unscanned = (
+        backend.had_no_files(handle.name) and (options.reads, options.writes, options.root) == (None,) * 3
+    )
     stale = [*(() if unscanned else files.scan()), *lent]
     with handle.write() as (tx, state):
         if unscanned and state.files_version:
