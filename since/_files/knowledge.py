@@ -22,6 +22,7 @@ TOOL = "tool"  # As SENT, but certainly made by a tool: the whole loop may run i
 WAITING = (SENT, CALLING, ANSWERED, TOOL)
 
 _MOST_EVENTS = 40
+_MOST_LAPSED = 3
 
 
 class Tie(NamedTuple):
@@ -80,7 +81,7 @@ class Ties:
         self.files: dict[Tie, list[tuple[str, str]]] = {}
         self.held: set[Tie] = set()
         for record in records:
-            for event in history_of(record):
+            for event in _parsed(record.history) if record.history else ():
                 if event.tie.kind != SESSION:
                     self.files.setdefault(event.tie, []).append(record.key)
                     if event.held:
@@ -170,6 +171,10 @@ def with_history(record: FileRecord, events: Sequence[Event]) -> FileRecord:
         kept.append(event)
     if all(event.tie.kind == SESSION for event in kept):
         return record._replace(history="")
+    # A short window of history drops a telling on every turn. Losing one only costs a repeated notice.
+    lapsed = [i for i, event in enumerate(kept) if event.kind == TOLD and not event.held]
+    for i in reversed(lapsed[:-_MOST_LAPSED]):
+        del kept[i]
     while len(kept) > _MOST_EVENTS:
         # Without the read that they were made to, edits would pass for all that the reader saw.
         base = max((i for i, event in enumerate(kept) if event.held and event.kind == READ), default=None)

@@ -38,8 +38,11 @@ def describe(
     for record in stale:
         by_file.setdefault(record.real_path, []).append(record)
     # Where not all fit, news comes before what was told, and recent reads before old ones.
-    ranked = sorted(by_file.values(), key=lambda group: (any(r.untold for r in group), group[-1].serial))
-    named = sorted(ranked[-_block.MOST_NAMED :], key=lambda group: group[0].serial)
+    news = {record.real_path for record in stale if record.untold}
+    ranked = sorted([(real in news, group[-1].serial, real) for real, group in by_file.items()])
+    named = sorted(
+        (by_file[real] for *_, real in ranked[-_block.MOST_NAMED :]), key=lambda group: group[0].serial
+    )
     if base is None:
         with suppress(OSError):
             base = os.getcwd()

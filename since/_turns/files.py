@@ -104,7 +104,9 @@ class RequestFiles:
     @property
     def block_tie(self) -> Tie:
         """For what this request's block tells."""
-        return Tie() if self.provider_holds_history else Tie(TURN, self._path[-1].id)
+        # A lone string has its history elsewhere, and `history=` resends blocks outside the path.
+        elsewhere = self._options.history or isinstance(self._conversation.untouched, str)
+        return Tie() if elsewhere or self.provider_holds_history else Tie(TURN, self._path[-1].id)
 
     def before_tools(self, reply: Reply) -> LatestTurn:
         """For a reply that calls tools. It may look at files, so it comes before the lock."""

@@ -206,6 +206,14 @@ def test_a_files_history_is_bounded_and_keeps_it_stale(session, tools, path):
     assert session.files.check(path).kind == "changed"
 
 
+def test_lone_messages_get_round_to_every_stale_file(session, folder):
+    for number in range(15):
+        session.files.stamp(str(number))
+        (folder / str(number)).touch()
+    blocks = "".join(session.prepare(text).block for text in ("One", "Two"))
+    assert len(set(re.findall(r"- (\d+) \(", blocks))) == 15
+
+
 NAMES = ("a.txt", "b.txt", "c.txt")
 
 
