@@ -1,6 +1,7 @@
 """Bytes as text, and digests of text. Those are stored, so changing one changes the store's format."""
 
 import re
+from codecs import BOM_UTF8
 from typing import NamedTuple
 
 from blake3 import blake3
@@ -28,34 +29,33 @@ NO_REPLY = reply_digest("")
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # With more candidates, such as cp1251, short Western texts are misread.
 _GUESSED = ("cp1252", "cp932", "gb18030", "cp949")
-_SAMPLE = 1 << 18
-_WITHOUT_CONTROLS = bytes.maketrans(bytes([*range(1, 9), *range(14, 32), 127]), b" " * 27)
+# Words that begin a binary format too. chardet would look no further.
+_SIGNATURE = re.compile(rb"\A(?:BM|MZ|BZh|ID3|GIF8|OTTO|PAR1|%PDF|dex\n)")
 _MARKED = {"utf-8-sig": ["utf-8"], "utf-16": ["utf-16-le", "utf-16-be"], "utf-32": ["utf-32-le", "utf-32-be"]}
 
 
-def encoding_of(data: bytes, legacy: str | None = None) -> str | None:
-    """The codec for bytes that may end inside a character; None for binary data.
+def encoding_of(data: bytes, legacy: str | None = None, least_confidence: float = 0) -> str:
+    """The codec for bytes that may end inside a character.
 
     `legacy` is the encoding of text that is not Unicode. Without it, that is a guess.
     """
     import chardet
 
-    # chardet copies its input, so it gets only the part where ASCII ends.
-    start = found.start() // _SAMPLE * _SAMPLE if (found := re.search(rb"[\x80-\xff]", data)) else 0
-    # Blank what says nothing of the encoding, yet makes it answer "binary": colour codes, the B of "BMI".
-    sample = re.sub(
-        rb"\A(?:\w|%(?=PDF))", b"x", data[start : start + 2 * _SAMPLE].translate(_WITHOUT_CONTROLS)
-    )
+    legacy = "utf-8-sig" if data.startswith(BOM_UTF8) else legacy  # Even where a byte is damaged.
     others = (legacy,) if legacy else _GUESSED
-    name = chardet.detect(
-        sample,
-        max_bytes=2 * _SAMPLE,
+    found = chardet.detect(
+        _SIGNATURE.sub(b"", data),
+        max_bytes=len(data) + 1,
         include_encodings=("ascii", *_UNICODE, *others),
         no_match_encoding=others[0],
         empty_input_encoding="ascii",
         compat_names=False,
-    )["encoding"]
-    return name if name is None or name in _UNICODE else legacy or name
+    )
+    name = found["encoding"] if found["confidence"] >= least_confidence else None
+    if name is not None and name in _UNICODE:
+        return name
+    # It names no encoding for text with many colour codes, and a legacy one for ASCII with a few.
+    return legacy or ("ascii" if data.isascii() else name or others[0])
 
 
 class Decoded(NamedTuple):
@@ -69,7 +69,7 @@ class Decoded(NamedTuple):
 def decode(data: bytes, legacy: str | None = None) -> Decoded | None:
     """None for binary data. Bytes that mean nothing in the encoding become U+FFFD."""
     name = encoding_of(data, legacy)
-    if name is None or "\0" in (text := data.decode(name, "replace")):
+    if "\0" in (text := data.decode(name, "replace")):
         return None
     for encoding in _MARKED.get(name, ()):
         if data.startswith(mark := "\ufeff".encode(encoding)):

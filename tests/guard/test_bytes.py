@@ -187,6 +187,8 @@ def test_multiedit_rolls_back_only_its_own_changes(tools, pair, path, folder, mo
         ("cp1252", "BMW Größe\n", "Größe", "Maß"),
         ("cp1252", "\x1b[31mcafé\x1b[0m\n", "café", "thé"),
         ("utf-8", "\x1b[31mred\x1b[0m\n", "red", "rosé"),
+        ("utf-8", "one colour code in a long line " * 9 + "\x1b[0m red\n", "red", "rosé"),
+        ("utf-8", "MZ-1 für alle\n", "alle", "Zoë"),
         ("utf-8", "BMI,age\n", "age", "âge"),
         ("utf-8", "%PDF-1.4\n", "4", "5"),
     ],
@@ -218,3 +220,10 @@ def test_untouched_bytes_survive_an_edit(tools, path, saved):
 def test_a_long_stretch_of_ascii_does_not_decide_the_encoding(tools, path, encoding):
     path.write_bytes(("word\n" * 200_000 + "café\n").encode(encoding))
     assert tools.view(path, 200_000).text.startswith("200001\tcafé\n")
+
+
+def test_a_mark_holds_where_a_byte_is_damaged(tools, path):
+    path.write_bytes(codecs.BOM_UTF8 + "café old\n".encode() + b"\xff end\n")
+    assert tools.view(path).text == "1\tcafé old\n2\t\ufffd end"
+    assert tools.edit(path, "old", "thé").ok
+    assert path.read_bytes() == codecs.BOM_UTF8 + "café thé\n".encode() + b"\xff end\n"
