@@ -90,7 +90,7 @@ class FileTools:
         self._scope = Scope(root, sensitive, encoding)
         self._new_call = partial(Call, self._records, self._scope.root, count(ring_capacity, "ring_capacity"))
         self._viewer = Viewer(self._new_call, merge, Bounds(max_lines, max_bytes, self._size_of))
-        self._writer = Writer(approve, resolver, merge, backups)
+        self._writer = Writer(approve, resolver, merge, backups, self._viewer.pages)
 
     def view(self, path: AnyPath, offset: int = 0, limit: int | None = None) -> ToolResult:
         """Show up to `limit` numbered lines, after skipping `offset`. Pages of one version add up."""

@@ -4,6 +4,7 @@ import io
 import os
 import re
 import threading
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from itertools import islice
@@ -22,6 +23,7 @@ from since.guard._disk import Snapshot, Target
 _SHOWN_OF_LONG_LINE = 2000
 _CERTAIN = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")  # Not UTF-16 without a mark.
 _CHUNK = 1 << 16
+_PAGES_KEPT = 16
 _CUT = " [the rest of this line is too long to show]"
 # Every line that a view adds to a file's text.
 _NOTE = re.compile(
@@ -51,6 +53,7 @@ class Viewer:
         self._lock = threading.Lock()
         self._open_batches = 0
         self._held_back: list[tuple[Snapshot, View]] = []
+        self.pages: deque[str] = deque(maxlen=_PAGES_KEPT)  # The latest, to know them if they come back.
 
     def view(self, call: Call, target: Target, offset: int, limit: int | None) -> ToolResult:
         known = Known({}, tracking=False)
@@ -58,6 +61,7 @@ class Viewer:
             known = call.records.known()
         file = _unopened(target) if target.sensitive else _disk.snapshot(target)
         page = page_of(file, offset, limit, self._bounds)
+        self.pages.append(page.text)
         record, drift, relinked = known.standing(target.path, target.real, file.disk)
         view = View(
             target.path, target.real, file.disk, page.spans, page.line_count, known.serial(target.real)
@@ -141,8 +145,7 @@ class Page(NamedTuple):
 def page_of(file: Snapshot, offset: int, limit: int | None, bounds: Bounds) -> Page:
     """The text is read in chunks, since whole it may take four times the file's size, and as lines fifty."""
     data = file.data or b""
-    if (encoding := encoding_of(data, file.target.encoding)) is None:
-        raise file.binary()
+    encoding = encoding_of(data, file.target.encoding)
     stream = io.TextIOWrapper(io.BytesIO(data), encoding, "replace")
     total, ended = 0, True
     while chunk := stream.read(_CHUNK):
@@ -206,12 +209,14 @@ def missing(target: Target, root: str) -> str:
     return f"{target.name} does not exist." + (f" {similar}" if similar else "")
 
 
-def require_no_echo(target: Target, sent: str, current: str, place: str = "") -> None:
+def require_no_echo(
+    target: Target, sent: str, current: str, place: str = "", pages: Iterable[str] = ()
+) -> None:
     """Refuse content that still holds a view's notes or line numbers. `current` is the file's text."""
     sent = _text.plain(sent)
     if note := next((found[0] for found in _NOTE.finditer(sent) if found[0] not in current), None):
         problem = f"holds '{escape(note.strip()[:80])}', a note that these tools add"
-    elif _is_numbered(target, sent, current):
+    elif _is_numbered(target, sent, current, pages):
         problem = "has a number and a tab before its lines, as view shows them"
     else:
         return
@@ -222,12 +227,15 @@ def require_no_echo(target: Target, sent: str, current: str, place: str = "") ->
     )
 
 
-def _is_numbered(target: Target, sent: str, current: str) -> bool:
-    """A table may have a counting first column, so the file's present lines and its name decide."""
-    if not _NUMBER.match(sent.lstrip("\n")):
+def _is_numbered(target: Target, sent: str, current: str, pages: Iterable[str]) -> bool:
+    """A table may have a counting first column, so the file's lines, recent pages and its name decide."""
+    if "\t" not in sent:
         return False
     lines = list(filter(None, sent.split("\n")))
     rows = [(line, line[found.end() :]) for line in lines if (found := _NUMBER.match(line))]
+    starts_numbered = _NUMBER.match(lines[0])
+    if "\t" in lines[0] and not starts_numbered:  # A table's header.
+        return False
     # A blank line's number may have lost its tab, but a list of bare numbers is no view.
     if 2 * len(rows) <= len(lines) or not any("\t" in line for line, _ in rows):
         return False
@@ -238,4 +246,7 @@ def _is_numbered(target: Target, sent: str, current: str) -> bool:
     if any("\t" in line and _NUMBER.match(line) for line in present):
         return False
     suffix = os.path.splitext(target.path)[1].lower()
-    return suffix not in (_TABLES if present else _MAYBE_TABLES)
+    shown = {row for page in list(pages) for row in page.split("\n")}
+    if 2 * sum(line in shown for line, _ in rows) >= len(rows):
+        return suffix not in _TABLES
+    return bool(starts_numbered) and suffix not in (_TABLES if present else _MAYBE_TABLES)

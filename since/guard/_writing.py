@@ -99,6 +99,7 @@ class Writer:
     resolver: Resolver | None
     merge: bool
     backups: bool
+    pages: Iterable[str]  # The latest views.
 
     def write(self, call: Call, target: Target, text: str, literal: bool) -> Steps[ToolResult]:
         return self._change(call, [target], partial(self._plan_write, call, target, text, literal))
@@ -147,7 +148,7 @@ class Writer:
         if base is None:
             _require_current(known, target, before.disk)
         if not literal:
-            _viewing.require_no_echo(target, text, current.text)
+            _viewing.require_no_echo(target, text, current.text, pages=self.pages)
             if before.data is None and (similar := lookalikes.of_path(target.path, call.root)):
                 advice = "Use that name. If you do mean a second one, use write with literal=true."
                 raise target.refusal(Action.PATH_REJECTED, f"Nothing was written: {similar} {advice}")

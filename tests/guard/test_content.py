@@ -24,6 +24,7 @@ def viewed(tools, path, data):
         ("app.py", "a = 1\nb = 2", "1\ta = 1\n2\tb = 5\n[No newline at the end of the file.]"),
         ("app.py", "a = 1\nb = 2\n", "1\ta = 1\n2\tb = 5\n"),
         ("app.py", "a = 1\n\nb = 2\n", "1\ta = 1\r\n2\r\nc = 3\r\n3\tb = 5\r\n"),
+        ("app.py", "a = 1\nb = 2\n", "import os\n1\ta = 1\n2\tb = 5\n"),
         ("notes.txt", "hello\n", "1\tgoodbye\n"),
         ("a.tsv", "x\ty\nz\tw\n", "1\tx\ty\n2\tz\tv\n"),
         ("a.tsv", "1\tann\n2\tbob\n", "1\t1\tann\n2\t2\tbea\n"),
@@ -39,6 +40,18 @@ def test_a_view_sent_back_is_refused(tools, folder, name, saved, sent):
     assert (path.read_text() if path.exists() else None) == saved
     assert tools.call("write", {"path": name, "text": sent, "literal": True}).ok
     assert path.read_text() == sent.replace("\r", "")
+
+
+@pytest.mark.parametrize("name", ["copy.txt", "Dockerfile", "copy.csv"])
+def test_a_view_copied_to_a_new_file_is_no_table(tools, path, folder, name):
+    shown = viewed(tools, path, "FROM a\nRUN b\nRUN c\n")
+    assert "view shows" in tools.write(name, shown.replace("RUN c", "RUN d")).text
+    assert not (folder / name).exists()
+
+
+def test_a_table_with_a_header_can_be_given_a_counting_column(tools, path):
+    viewed(tools, path, "name\nann\nbob\n")
+    assert tools.write(path, "id\tname\n1\tann\n2\tbob\n").ok
 
 
 def test_every_note_of_a_view_is_refused_as_content(make, path, folder):
