@@ -101,8 +101,7 @@ def cost_of_a_call(folder: Path) -> None:
     }
     for name, (guarded, unguarded) in pairs.items():
         times = compare({"guarded": timed(guarded, 20), "plain": timed(unguarded, 20)})
-        target = f"adds at most 3 ms; adds {(times['guarded'] - times['plain']) * 1000:.2f} ms"
-        report(f"{name}, 50 files tracked", times["guarded"], "unguarded", times["plain"], target)
+        report(f"{name}, 50 files tracked", times["guarded"], "unguarded", times["plain"])
 
 
 def main() -> None:
@@ -111,10 +110,10 @@ def main() -> None:
         cost_of_a_call(Path(folder))
     with tempfile.TemporaryDirectory() as folder:
         value, applied = count_in_processes(Path(folder), processes=8, increments=500)
-        print(f"8 processes, 500 increments each: counter {value:,}; applied {applied:,}  (target: equal)")
+        print(f"8 processes, 500 increments each: counter {value:,}; applied {applied:,}")
     with tempfile.TemporaryDirectory() as folder:
         torn = kill_writers(Path(folder), kills=100, seed=0)
-        print(f"100 writers killed: {torn} torn files  (target: 0)")
+        print(f"100 writers killed: {torn} torn files")
     if value != applied or torn:
         raise SystemExit("An update was lost or a file was torn.")
 
