@@ -34,8 +34,8 @@ class Visible(NamedTuple):
     hidden: int  # How many others there were.
 
 
-def visible_messages(row: Row) -> Visible | None:
-    """None where the row is from none of these apps."""
+def visible_messages(row: Row, after_app: bool) -> Visible | None:
+    """None where the row is from none of these apps. `after_app` says that an earlier row was."""
     if _MARKS.isdisjoint(row.names):
         return None
     value = dict(zip(row.names, row.values, strict=False))
@@ -45,7 +45,7 @@ def visible_messages(row: Row) -> Visible | None:
         if isinstance(value.get("chat_messages"), list) and "uuid" in value:
             return _claude(value)
         if (role := places_of(row.names).role) is not None and row.names[role] == "type":
-            return _claude_code(value, has_text=places_of(row.names).text is not None)
+            return _claude_code(value, places_of(row.names).text is not None, after_app)
     except (AttributeError, KeyError, TypeError) as error:
         raise BadValue(
             f"this is not laid out as ChatGPT's or Claude's exports are ({error!r}). "
@@ -123,7 +123,7 @@ def _claude(conversation: Object) -> Visible:
     return Visible(conversation["uuid"], messages, len(every) - len(messages))
 
 
-def _claude_code(row: Object, has_text: bool) -> Visible | None:
+def _claude_code(row: Object, has_text: bool, after_app: bool) -> Visible | None:
     kind, session, message = row["type"], row.get("sessionId"), row.get("message")
     nothing = Visible(session, [], 1)
     attachment = row.get("attachment")
@@ -131,7 +131,9 @@ def _claude_code(row: Object, has_text: bool) -> Visible | None:
         kind, message = "user", {"content": attachment.get("prompt")}  # Typed while the agent worked.
     if kind not in ("user", "assistant"):
         ours = "parentUuid" in row or kind in ("summary", "file-history-snapshot", "queue-operation")
-        return nothing if ours or (session and not has_text and str(kind).lower() not in ROLES) else None
+        # Each version adds kinds of rows, and some name no session.
+        is_note = (session or after_app) and not has_text and str(kind).lower() not in ROLES
+        return nothing if ours or is_note else None
     if not (session and isinstance(message, dict) and "content" in message and "timestamp" in row):
         return None
     if any(map(row.get, _CODE_HIDDEN)) or message.get("model") == "<synthetic>":

@@ -173,7 +173,7 @@ class LogImport:
     def _lines(self, rows: Iterable[Row], session: object = None) -> Iterator[LogLine]:
         for row in rows:
             try:
-                if (visible := apps.visible_messages(row)) is None:
+                if (visible := apps.visible_messages(row, self._from_app)) is None:
                     yield from self._messages(row, session)
                     continue
                 self._from_app = True

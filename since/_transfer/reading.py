@@ -32,6 +32,9 @@ _PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"SQLite format 3")
 _JSON = re.compile(r"\s*(\{|\[\s*([\[\]{\"]|$))")
 _PIECE_OF_JSON = re.compile(r'\}|"\s*:')
 _BEYOND_ASCII = re.compile(r"[A-Za-z]{0,20}[^\0-\x7f]+[A-Za-z]*")
+# A guess is stored for good, so bytes that belie it are refused: a word above ASCII, or a letter in UTF-8.
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\xc2-\xc5][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}")
+_LEAST_CONFIDENCE = 0.08  # Below it, Russian, Greek and Polish words pass for Chinese or Korean.
 _FENCE = re.compile(r"\s*(```|~~~)")
 _PIECE = re.compile(r"[^\n]+\n?|\n")
 _LAST_COMMA = re.compile(r",(?=\s*\]\s*$)")
@@ -180,9 +183,13 @@ def text_chunks(read: Callable[[], bytes], encoding: str | None) -> Iterator[str
         following = read()
         # Plain ASCII settles nothing, so the library is asked about the first chunk that has more.
         if not encoding and name == "ascii" and (not data.isascii() or (first and b"\0" in data)):
-            name = encoding_of(data + following) or "utf-8"
+            name = encoding_of(data + following, least_confidence=_LEAST_CONFIDENCE)
             decoder = codecs.getincrementaldecoder(name)()
         try:
+            if not encoding and name == "cp1252" and (odd := _NOT_WESTERN.search(data)):
+                name = "UTF-8 or Windows-1252"
+                codecs.utf_8_decode(data)  # Where this is damaged UTF-8, it finds the place.
+                raise UnicodeDecodeError(name, data, odd.start(), odd.end(), "")
             text = newlines.decode(decoder.decode(data, not following), not following)
         except UnicodeError as error:
             if isinstance(error, UnicodeDecodeError):
@@ -352,12 +359,16 @@ def _json_events(text: Iterable[str], line: int) -> Iterator[tuple[int, int, lis
     events = ijson.sendable_list()
     # The C backend turns half an emoji into "?", and crashes on a number with thousands of digits.
     parser = ijson.get_backend("python").basic_parse_coro(events, multiple_values=True, use_float=True)
-    read = 0
+    read, last, is_array = 0, "", None
     try:
         for piece in _pieces(text):
             read += len(piece)
+            is_array = piece.lstrip().startswith("[") if is_array is None else is_array
+            # JSON Lines that were put between brackets lack the commas.
+            comma = "," * (is_array and last.endswith("}\n") and piece.lstrip().startswith("{"))
+            last = last if piece.isspace() else piece
             try:
-                parser.send(_NAN.sub('":null', piece).encode())
+                parser.send((comma + _NAN.sub('":null', piece)).encode())
             finally:  # What precedes a fault tells which row has it.
                 yield line, read, events
             events.clear()

@@ -149,6 +149,7 @@ def test_claude_code_keeps_what_the_person_and_the_model_said(load, store):
         {"type": "file-history-snapshot", "messageId": "m", "snapshot": {}},
         {"type": "queue-operation", "sessionId": "s", "timestamp": iso(0), "content": "Fix it."},
         {"type": "custom-title", "sessionId": "s", "customTitle": "Fixing"},
+        {"type": "attribution-snapshot", "messageId": "m", "fileStates": {}},
         entry("user", 0, "Caveat", isMeta=True),
         entry("user", 1, "<command-name>/review</command-name>\n<command-args>a.py</command-args>"),
         entry("user", 2, "<local-command-stdout>ok</local-command-stdout>"),

@@ -40,6 +40,8 @@ SAVED = {
     "fenced csv": f"```csv\n{CSV}```\n",
     "indented objects": "".join(json.dumps(row, indent=2) + "\n" for row in ROWS),
     "last comma": json.dumps(ROWS, indent=2).replace("}\n]", "},\n]\n"),
+    "lines in brackets": f"[\n{LINES}]\n",
+    "no commas": json.dumps(ROWS, indent=2).replace("},\n", "}\n\n"),
     "csv": CSV,
     "crlf": CSV.replace("\n", "\r\n"),
     "cr": CSV.replace("\n", "\r"),
@@ -78,13 +80,34 @@ def test_the_first_text_beyond_ascii_decides_the_encoding(load, store, monkeypat
     assert said(store.session("a")) == [("user", words * 3)]
 
 
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (b"Hi", "Привет, как дела?".encode("cp1251")),
+        (b"Hi", "Καλημέρα".encode("cp1253")),
+        ("Zoë".encode(), b"caf\xe9"),
+        ("今天天气很好".encode(), b"\xff"),
+    ],
+)
+@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
+def test_text_that_would_be_stored_garbled_is_refused_at_its_line(load, store, mark, first, second):
+    with pytest.raises(SinceError, match=r"Line 3: .*--encoding"):
+        load(mark + HEADER.encode() + b'a,user,"%b",1750861800\na,user,"%b",1750861801\n' % (first, second))
+    assert said(store.session("a")) == []
+
+
+def test_two_accents_together_are_not_taken_for_chinese(load, store):
+    with pytest.warns(SinceWarning, match="Windows-1252"):
+        load((HEADER + "a,user,PÄÄ,1750861800\n").encode("cp1252"))
+    assert said(store.session("a")) == [("user", "PÄÄ")]
+
+
 def test_a_guessed_encoding_is_named_with_what_it_gives(load, store):
     with pytest.warns(SinceWarning, match="Windows-1252, which gives 'Zoë'"):
         load(CSV.encode("cp1252"))
     russian = (HEADER + "b,user,Привет,1750861800\n").encode("cp1251")
-    with pytest.warns(SinceWarning, match="which gives '[^П].*--encoding"):
+    with pytest.raises(SinceError, match=r"Line 2: .*--encoding"):
         load(russian)
-    store.delete("b")
     load(russian, encoding="cp1251")
     assert said(store.session("a"))[0][1].startswith("Zoë")
     assert said(store.session("b")) == [("user", "Привет")]
