@@ -11,10 +11,9 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Callable
 
 from since.hooks import _log
-from since.hooks._agent import Agent, Event, Payload
+from since.hooks._agent import Agent, Event, Outcome
 from since.hooks._claude_code import ClaudeCode
 from since.hooks._codex import Codex
 from since.hooks._gemini import Gemini
@@ -29,13 +28,12 @@ _USAGE = (
     "`since install AGENT` sets it up."
 )
 _TICK_SECONDS = 0.1
-_IDLE_CPU_SECONDS = 0.003
-_MOST_IDLE_TICKS = 9
+_IDLE_CPU_SECONDS = 0.01
+_MOST_IDLE_TICKS = 8
 _MOST_TICKS = 80
 
 
-def respond(agent: Agent, event: Event, answer: Callable[[Payload | None], None], *, refuse: bool) -> None:
-    """`answer` may be called more than once, and the last call counts."""
+def respond(agent: Agent, event: Event, outcome: Outcome, *, refuse: bool) -> None:
     command = None
     if event.command is not None:
         from since.hooks._shell import Command
@@ -45,15 +43,16 @@ def respond(agent: Agent, event: Event, answer: Callable[[Payload | None], None]
             return
     from since.hooks._events import handle
 
-    handle(agent, event, command, answer, refuse=refuse)
+    handle(agent, event, command, outcome, refuse=refuse)
 
 
 class _Run:
-    """One process. Its answer is given even if what follows, such as recording it, fails or hangs."""
+    """One process."""
 
     def __init__(self) -> None:
         self.where = "since-hook"
-        self.answer: Payload | None = None
+        self._outcome = Outcome()
+        self._thread = _thread.get_ident()
         self._ending = _thread.allocate_lock()
 
     def handle(self, arguments: list[str]) -> None:
@@ -71,21 +70,19 @@ class _Run:
             return
         self.where = f"{name} {event.name}"
         _log.note_run(name, event.name)
-        respond(AGENTS[name], event, self._answer, refuse=WARN_ONLY not in options)
-
-    def _answer(self, answer: Payload | None) -> None:
-        self.answer = answer
+        respond(AGENTS[name], event, self._outcome, refuse=WARN_ONLY not in options)
 
     def watch(self) -> None:
         """End the process once it has waited for a second in all: for stdin, a lock, a server or a disk.
 
-        Time spent working does not count, or a busy machine would lose stamps.
+        Waiting is staying in one function and using no CPU. Being slow on a busy machine does not count.
         """
-        idle, used = 0, time.process_time()
+        idle, used, function = 0, time.process_time(), None
         for _ in range(_MOST_TICKS):
             time.sleep(_TICK_SECONDS)
             before, used = used, time.process_time()
-            idle += used - before < _IDLE_CPU_SECONDS
+            earlier, function = function, sys._current_frames()[self._thread].f_code
+            idle += function is earlier and used - before < _IDLE_CPU_SECONDS
             if idle == _MOST_IDLE_TICKS:
                 self.end("gave up after waiting for 1 s. Another program may hold the store's lock.")
         self.end("gave up after working for 8 s.")
@@ -93,10 +90,11 @@ class _Run:
     def end(self, problem: str | None = None) -> None:
         try:
             self._ending.acquire()
-            if self.answer:
-                print(json.dumps(self.answer), flush=True)
+            _log.leave_stamps(self._outcome.owner, self._outcome.unsaved)
             if problem:
                 _log.note_failure(self.where, problem)
+            if self._outcome.answer:
+                print(json.dumps(self._outcome.answer), flush=True)
         finally:
             os._exit(0)
 

@@ -37,6 +37,15 @@ class Event:
         self.failed = False
 
 
+class Outcome:
+    """What a hook has to show so far. It is used even if the rest of the work fails or hangs."""
+
+    def __init__(self) -> None:
+        self.answer: Payload | None = None
+        self.owner = ""  # Names the session of `unsaved`.
+        self.unsaved: list[Any] = []  # Stamps that are not in the store yet, for the session's next hook.
+
+
 class Agent:
     name: ClassVar[str]
     title: ClassVar[str]

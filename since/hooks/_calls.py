@@ -51,6 +51,13 @@ class Call:
                     self.overwritten += [record] * (kind != "delete")
         return list(stale.values())
 
+    def changes_any(self, real_paths: Sequence[str]) -> bool:
+        return any(
+            (path + os.sep).startswith(touch.real_path + os.sep)
+            for touch in (self._touches() if real_paths else ())
+            for path in real_paths
+        )
+
     def destroys(self, record: FileRecord) -> bool:
         return record.real_path in self._destroyed
 

@@ -7,12 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from since import _block
+from since._files.observations import Observation
 from since._session import Session, change_notes, note_activity, note_message, notes_of, reader_of, status_of
-from since._staleness import DriftKind, FileRecord, verdict
+from since._staleness import DriftKind, FileRecord, Fingerprint, verdict
 from since._store import Selection, Store, remove, summaries
 from since._text import text_digest
 from since._time import DAY, MINUTE, SECOND, machine_zone
-from since.hooks._agent import Agent, Event, Payload
+from since.hooks import _log
+from since.hooks._agent import Agent, Event, Outcome
 from since.hooks._calls import Call
 
 if TYPE_CHECKING:
@@ -45,15 +47,15 @@ def handle(
     agent: Agent,
     event: Event,
     command: "Command | None",
-    answer: Callable[[Payload | None], None],
+    outcome: Outcome,
     *,
     refuse: bool,
 ) -> None:
     with Store(keep_text=False) as store:
         name = f"{PREFIX}{agent.name}/{event.session}"
-        conversation = _Conversation(agent, event, store.session(name), answer)
+        conversation = _Conversation(agent, event, store.session(name), outcome)
         if subagent := conversation.subagent():
-            conversation = _Conversation(agent, event, store.session(f"{name}/{subagent}"), answer)
+            conversation = _Conversation(agent, event, store.session(f"{name}/{subagent}"), outcome)
         elif event.cleared and not conversation.status.key:
             return
         else:
@@ -76,10 +78,8 @@ def handle(
 class _Conversation:
     """One reader, the main agent or a sub-agent, for the length of one event."""
 
-    def __init__(
-        self, agent: Agent, event: Event, session: Session, answer: Callable[[Payload | None], None]
-    ) -> None:
-        self._agent, self._event, self._session, self._answer = agent, event, session, answer
+    def __init__(self, agent: Agent, event: Event, session: Session, outcome: Outcome) -> None:
+        self._agent, self._event, self._session, self._outcome = agent, event, session, outcome
         self._reader = reader_of(session)
         self._notes = notes_of(session)
         self._call = text_digest(event.call).hex()  # Some agents' ids are made of a command's text.
@@ -107,6 +107,7 @@ class _Conversation:
     def restart(self, *, forget: bool) -> None:
         """A resume, or with `forget` a compaction or a clear."""
         if forget:
+            self._take_unsaved().clear()
             self._reader.forget(lambda record: True)
         lost = ("whole_at", "clock_at", "partly_reread", "noticed") if forget else ("running",)
         self._note(lambda notes: [notes.pop(key, None) for key in ("watched", *lost)])
@@ -125,6 +126,7 @@ class _Conversation:
         told: Notes = {"folder": self._event.cwd, "running": {}, "clock_at": now, "whole_at": whole_at}
         self._note(lambda notes: notes.update(told))
         note_message(self._session, "user")
+        self._stamp([])
         self._say(clock, *self._news(self._reader.stale()))
 
     def stop(self) -> None:
@@ -133,12 +135,14 @@ class _Conversation:
 
     def before(self, call: Call, refuse: bool) -> None:
         event = self._event
+        if call.changes_any([each.real_path for each in self._take_unsaved()]):
+            self._stamp([])
         stale = call.look(self._reader.records())
         lost = [record for record in stale if call.destroys(record)]
         owed = self._notes.get("partly_reread", {})
         unread = [record for record in call.overwritten if record.real_path in owed and record not in stale]
         if refuse and (lost or unread):
-            self._answer(self._agent.refusal(event, self._refusal(lost, unread)))
+            self._outcome.answer = self._agent.refusal(event, self._refusal(lost, unread))
             self._reader.tell(lost)
             return
 
@@ -169,8 +173,7 @@ class _Conversation:
         entry = self._notes.get("running", {}).get(self._call, {})
         self._say(notice := entry.get("notice", ""))
         known = {record.real_path: record for record in self._reader.records()}
-        if seen := call.observe(known, entry):
-            self._reader.stamp(seen)
+        self._stamp(seen := call.observe(known, entry))
         if gone := call.removed(known):
             self._reader.forget(lambda record: record.real_path in gone)
         if entry.get("opaque"):
@@ -200,6 +203,23 @@ class _Conversation:
             )
         if gap is None or gap >= _ACTIVITY_STEP:
             note_activity(self._session)
+
+    def _take_unsaved(self) -> list[Observation]:
+        """With those that earlier hooks could not store, because they had to wait too long."""
+        outcome = self._outcome
+        outcome.owner = text_digest(self._session.id).hex()
+        for fields in _log.take_stamps(outcome.owner):
+            left = Observation(*fields)
+            pages = tuple((start, end) for start, end in left.pages)
+            outcome.unsaved.append(left._replace(disk=Fingerprint(left.disk[0]), pages=pages))
+        return outcome.unsaved
+
+    def _stamp(self, seen: Sequence[Observation]) -> None:
+        unsaved = self._take_unsaved()
+        unsaved += seen
+        if unsaved:
+            self._reader.stamp(unsaved)
+            unsaved.clear()
 
     def _note_file(
         self, notes: Notes, was: FileRecord | None, record: FileRecord, versions: dict[str, str]
@@ -232,7 +252,7 @@ class _Conversation:
 
     def _say(self, *lines: str) -> None:
         text = "\n".join(filter(None, lines))
-        self._answer(self._agent.context(self._event, text) if text else None)
+        self._outcome.answer = self._agent.context(self._event, text) if text else None
 
     def _opens_sitting(self) -> bool:
         return (self.status.totals.gap(self.now) or 0) > self.status.sitting_gap

@@ -1,10 +1,18 @@
-"""When each hook last ran, and what went wrong. These are files, since the store may be what went wrong."""
+"""When each hook last ran, what went wrong, and stamps that wait for the store.
 
+These are files, since the store may be what went wrong.
+"""
+
+import json
 import os
 import time
+from contextlib import suppress
+from typing import Any
 
 _MOST_BYTES = 32 * 1024
 _LONGEST_LINE = 500
+_MOST_STAMPS = 1000
+_STAMPS_KEPT_SECONDS = 30 * 24 * 3600
 
 
 def _path(name: str) -> str:
@@ -26,11 +34,9 @@ def _open(path: str) -> int:
 
 
 def note_run(agent: str, event: str) -> None:
-    try:
+    with suppress(OSError):
         os.close(_open(path := _path(f"{agent}.{event}")))
         os.utime(path)
-    except OSError:
-        return
 
 
 def last_run(agent: str, event: str) -> float | None:
@@ -63,3 +69,27 @@ def failures() -> list[str]:
         except OSError:
             continue
     return lines
+
+
+def leave_stamps(owner: str, stamps: list[Any]) -> None:
+    if stamps:
+        path = _path(f"{time.time_ns()}.{os.getpid()}.{owner}")
+        with suppress(OSError):
+            with open(_open(f"{path}.part"), "w") as file:
+                json.dump(stamps[-_MOST_STAMPS:], file)
+            os.replace(f"{path}.part", path)
+
+
+def take_stamps(owner: str) -> list[Any]:
+    """Oldest first. Of several processes, the one that removes a file gets its stamps."""
+    stamps = []
+    with suppress(OSError):
+        for name in sorted(os.listdir(_path(""))):
+            with suppress(OSError, ValueError):
+                if name.endswith(f".{owner}"):
+                    with open(_path(name)) as file:
+                        os.unlink(file.name)
+                        stamps += json.load(file)
+                elif time.time() - int(name.partition(".")[0]) / 1e9 > _STAMPS_KEPT_SECONDS:
+                    os.unlink(_path(name))
+    return stamps

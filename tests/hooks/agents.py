@@ -5,6 +5,7 @@ from itertools import count
 from pathlib import Path
 
 from since.hooks import AGENTS, respond
+from since.hooks._agent import Outcome
 
 
 class Refused(Exception):
@@ -32,10 +33,10 @@ class Agent:
         return {**base, "hook_event_name": event, **self.fields, **fields}
 
     def send(self, event, **fields):
-        agent, answers = AGENTS[self.name], [None]
+        agent, outcome = AGENTS[self.name], Outcome()
         if read := agent.read(self.payload(event, **fields)):
-            respond(agent, read, answers.append, refuse=self.refuse)
-        return self.heard(event, answers[-1])
+            respond(agent, read, outcome, refuse=self.refuse)
+        return self.heard(event, outcome.answer)
 
     def heard(self, event, answer):
         if answer is None:

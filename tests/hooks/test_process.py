@@ -117,16 +117,22 @@ def test_since_disable_switches_it_off(folder, monkeypatch):
     assert Spawning(folder).prompt() == ""
 
 
-def test_a_locked_store_still_gives_the_time_and_refuses(database, folder, config):
+def test_a_locked_store_still_gives_the_time_and_refuses_and_loses_no_stamp(database, folder, config):
     agent = Spawning(folder)
     agent.read("config.ini")
     config.write_text("outside\n")
+    (folder / "late.txt").write_text("old\n")
     with closing(sqlite3.connect(database)) as other:
         other.execute("BEGIN IMMEDIATE")
-        assert "Now: " in agent.prompt() or "[Sent " in agent.prompt()
+        assert "Now: " in agent.prompt()
+        agent.read("late.txt")
         with pytest.raises(Refused):
             agent.write("config.ini", "new\n")
     assert "gave up after waiting for 1 s" in _log.failures()[-1]
+    (folder / "late.txt").write_text("outside\n")
+    with pytest.raises(Refused):
+        agent.write("late.txt", "new\n")
+    assert [path.name for path in Path(_log.failures_path()).parent.glob("[0-9]*")] == []
 
 
 def test_a_corrupt_store_is_logged_and_left_alone(folder):
@@ -162,7 +168,8 @@ def test_parallel_hooks_lose_no_stamp(database, folder):
         process.stdin.close()
         process.stdin = None
     answers = [finish(process, b"")[0] for process in processes]
-    assert sum("Now: " in answer for answer in answers) == 1
+    assert sum("Now: " in answer for answer in answers) <= 1
+    Spawning(folder).prompt()
     for path in paths:
         path.write_text("new\n")
     with Store() as store:
