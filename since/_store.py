@@ -46,6 +46,10 @@ class Store:
     def __repr__(self) -> str:
         return f"Store({self._backend.database.target.label!r})"
 
+    def __deepcopy__(self, memo: object) -> Self:
+        # It stands for a database, which a copy of someone's settings (IPython's, say) must share.
+        return self
+
     def __enter__(self) -> Self:
         return self
 
