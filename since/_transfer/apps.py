@@ -40,7 +40,7 @@ def visible_messages(row: Row, after_app: bool) -> Visible | None:
         return None
     value = dict(zip(row.names, row.values, strict=False))
     try:
-        if isinstance(value.get("mapping"), dict) and "role" not in value:
+        if isinstance(value.get("mapping"), dict) and places_of(row.names).lacking():
             return _chatgpt(value)
         if isinstance(value.get("chat_messages"), list) and "uuid" in value:
             return _claude(value)

@@ -40,8 +40,8 @@ _PIECE = re.compile(r"[^\n]+\n?|\n")
 _LAST_COMMA = re.compile(r",(?=\s*\]\s*$)")
 _LONGEST_END = 100
 _NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
-# How Python writes a data frame's empty cell. A quote after a letter ends a key, so this is in no string.
-_NAN = re.compile(r'"(?<=\w"): ?NaN\b')
+# How Python writes a data frame's empty cell. Such a quote ends a key, so this is in no string.
+_NAN = re.compile(r'"(?<=[^\\\s\[{,:]"): ?(?:NaN|-?Infinity)\b')
 
 _brief = reprlib.Repr()
 _brief.maxstring = 70

@@ -42,6 +42,8 @@ SAVED = {
     "last comma": json.dumps(ROWS, indent=2).replace("}\n]", "},\n]\n"),
     "lines in brackets": f"[\n{LINES}]\n",
     "no commas": json.dumps(ROWS, indent=2).replace("},\n", "}\n\n"),
+    "not numbers": json.dumps([{**row, "cost ($)": float("nan"), "best": float("-inf")} for row in ROWS]),
+    "a field named mapping": LINES.replace('"role"', '"mapping": {}, "sender"'),
     "csv": CSV,
     "crlf": CSV.replace("\n", "\r\n"),
     "cr": CSV.replace("\n", "\r"),
