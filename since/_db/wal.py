@@ -17,6 +17,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from io import FileIO
+from weakref import WeakSet
 
 from blake3 import blake3
 
@@ -30,9 +31,11 @@ _SAMPLED = 128 * 1024  # At each end of the file: the roots of the tables, and t
 
 Stat = tuple[int, int, int]
 
-# Closing any descriptor drops all the process's locks on its file. So those on a database and its
-# `-shm` file are shared by path, and stay open until that `-shm` file is gone.
-_descriptors: dict[str, tuple[int, int]] = {}
+# Closing any descriptor drops all the process's locks on its file. So those on a database and on its
+# `-shm` file are shared by path, and each stays open for as long as a connection could have such locks.
+_databases: dict[str, int] = {}
+_indexes: dict[str, int] = {}
+_logs: "WeakSet[Log]" = WeakSet()
 _lock = threading.RLock()
 
 
@@ -48,6 +51,8 @@ class Log:
         self._noted: bytes | None = None
         self._file: Stat | None = None  # As we last found it.
         self._log: FileIO | None = None
+        with _lock:
+            _logs.add(self)
 
     def attach(self, connection: sqlite3.Connection) -> None:
         """Begin to watch, once the connection has read in WAL mode."""
@@ -64,8 +69,8 @@ class Log:
     def after_write(self, connection: sqlite3.Connection) -> None:
         """Bring the note up to date."""
         with _lock:
-            held = _descriptors.get(self._real)
-            if held is not None and _count(os.pread(held[1], _HEADER, 0)) == self._noted:
+            index = _indexes.get(self._real)
+            if index is not None and _count(os.pread(index, _HEADER, 0)) == self._noted:
                 return
             found = _stat(self._path)
             if self._log is None or not self._same_file(found) or self._replaced():
@@ -95,7 +100,9 @@ class Log:
     def close(self) -> None:
         if self._log is not None:
             self._log.close()
-        _let_go()
+        with _lock:
+            _logs.discard(self)
+            _let_go()
 
     def _same_file(self, found: Stat | None) -> bool:
         return found is not None and self._file is not None and found[0] == self._file[0]
@@ -118,7 +125,7 @@ class Log:
                     # Connections to this very file remain. With its index spoilt, they read the log anew.
                     # One byte is no log, but keeps a backup in WAL mode, which they would not let it enter.
                     os.truncate(f"{self._real}-wal", 1)
-                    os.pwrite(_descriptors[self._real][1], bytes(_HEADER), 0)
+                    os.pwrite(_indexes[self._real], bytes(_HEADER), 0)
                 return how is not None
 
     def _replaced(self) -> str | None:
@@ -130,10 +137,13 @@ class Log:
         header = os.pread(index, _HEADER, 0)
         if len(header) < _HEADER or header[_COPIED] != header[_BEGUN]:
             return None
+        if not any(header[_SALT]):  # No log has begun, and one such moment looks like another.
+            self._noted = _count(header)
+            return None
         # A copy of the whole folder has other inodes, and a log that fits.
         count = blake3(_count(header) + str(os.fstat(index).st_ino).encode()).digest(4)
         note, old = count + _identity(database), header[_NOTE]
-        if _count(os.pread(index, _HEADER, 0)) != _count(header):
+        if _count(os.pread(index, _HEADER, 0)) != _count(header) or not os.fstat(index).st_nlink:
             return None
         if old[:4] == count and old != note:
             return "copied" if old[4:6] == note[4:6] else "moved"
@@ -148,7 +158,7 @@ class Log:
 
         uri = f"file:{quote(os.fsencode(self._real))}?immutable=1"
         with suppress(sqlite3.Error, FileNotFoundError), open(f"{self._real}-wal", "rb") as log:
-            if log.read(32)[_SALT_IN_LOG] == os.pread(_descriptors[self._real][1], _HEADER, 0)[_SALT]:
+            if log.read(32)[_SALT_IN_LOG] == os.pread(_indexes[self._real], _HEADER, 0)[_SALT]:
                 with closing(sqlite3.connect(uri, uri=True)) as alone:
                     return alone.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]
         return False
@@ -174,27 +184,28 @@ def _identity(database: int) -> bytes:
 
 def _open(real: str) -> tuple[int, int] | None:
     """Descriptors on the database and the `-shm` file that now have this path, if both exist."""
-    _let_go()
-    with suppress(OSError):
-        database, index = _descriptors.get(real, (None, None))
-        if database is not None and index is not None:
-            if not _is_at(database, real):
-                _descriptors[real] = os.open(real, os.O_RDONLY), index
-                os.close(database)
-        elif os.access(real, os.R_OK):
-            index = os.open(f"{real}-shm", os.O_RDWR)
-            _descriptors[real] = os.open(real, os.O_RDONLY), index
-        return _descriptors.get(real)
-    return None
+    try:
+        for descriptors, path, mode in (
+            (_indexes, f"{real}-shm", os.O_RDWR),
+            (_databases, real, os.O_RDONLY),
+        ):
+            if real in descriptors and not _is_at(descriptors[real], path):
+                os.close(descriptors.pop(real))
+            if real not in descriptors:
+                descriptors[real] = os.open(path, mode)
+    except OSError:
+        return None
+    return _databases[real], _indexes[real]
 
 
 def _let_go() -> None:
-    """Close the descriptors that no connection can have locks behind."""
-    with _lock:
-        for real, (database, index) in list(_descriptors.items()):
-            if not _is_at(index, f"{real}-shm") and _descriptors.pop(real, None) is not None:
-                os.close(index)
-                os.close(database)
+    """Close what is left of databases that no connection has open in WAL mode, or is opening."""
+    in_use = {log._real for log in _logs}
+    for real in {*_indexes, *_databases} - in_use:
+        if not os.path.exists(f"{real}-shm"):
+            for descriptors in (_indexes, _databases):
+                if real in descriptors:
+                    os.close(descriptors.pop(real))
 
 
 def _is_at(descriptor: int, path: str) -> bool:

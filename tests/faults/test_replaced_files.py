@@ -39,7 +39,9 @@ def worker():
         yield process, record
     finally:
         process.kill()
-        process.communicate()
+        process.wait()
+        for pipe in (process.stdin, process.stdout, process.stderr):
+            pipe.close()
 
 
 def fill(store, word, count):
@@ -244,3 +246,20 @@ def test_the_reply_to_a_discarded_turn_takes_no_id_that_is_still_to_come(open_st
     for text in "abc":
         session.record("user", text)
     assert said(session) == [("user", text) for text in ("kept", *"abc")]
+
+
+def test_the_lock_is_kept_when_the_last_other_process_leaves_as_we_open(store, monkeypatch):
+    """Without it, the next process to close takes itself for the last, and deletes the log that we use."""
+    store.close()
+    connect = sqlite3.connect
+    with worker() as (process, record), monkeypatch.context() as patch:
+        record("theirs")
+        patch.setattr(sqlite3, "connect", lambda *a, **k: (output(process), connect(*a, **k))[1])
+        fill(store, "ours", 1)
+        patch.undo()
+    output(
+        start(
+            "import sqlite3; db = sqlite3.connect('store.db'); db.execute('PRAGMA user_version'); db.close()"
+        )
+    )
+    assert os.path.exists("store.db-wal")
