@@ -88,6 +88,10 @@ class Agent:
         """Whether the agent itself will tell its model when the files of this call change."""
         return False
 
+    def reports_change_of(self, path: str) -> bool:
+        """Whether it does so for such a file as it is now."""
+        return False
+
     def compacted(self, event: Event, position: int | None) -> tuple[bool, int | None]:
         """For an agent with no event for it: whether it has compacted since `position`, and the next one."""
         return False, None

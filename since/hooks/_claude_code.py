@@ -1,5 +1,6 @@
 """Claude Code."""
 
+import os
 import re
 from typing import ClassVar
 
@@ -9,6 +10,8 @@ _CHANGING = "Write|Edit|MultiEdit|NotebookEdit|Bash"
 # Cursor, Copilot and VS Code run Claude Code's hooks too, and read the answers in their own ways.
 _FOREIGN = ("conversation_id", "cursor_version", "tool_result")
 _PREVIEW = 2000
+# It says nothing of a file that is too large for its Read tool. Near the limit, a repeat beats silence.
+_LARGEST_REPORTED = 50_000
 
 
 class ClaudeCode(Agent):
@@ -53,6 +56,9 @@ class ClaudeCode(Agent):
         if event.command is None:
             return event.tool in ("Write", "Edit", "MultiEdit")
         return not event.cut and not event.failed and bool(re.fullmatch(r"cat [\w./][\w./-]*", event.command))
+
+    def reports_change_of(self, path: str) -> bool:
+        return os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_REPORTED
 
     def steps_left(self, project: bool) -> str:
         return "Start Claude Code again" + (", and trust this folder if it asks." if project else ".")

@@ -272,7 +272,11 @@ class _Conversation:
         for record in stale:
             if record.real_path in being_changed:
                 continue
-            if record.real_path in watched and verdict(record) is DriftKind.CHANGED:
+            if (
+                record.real_path in watched
+                and verdict(record) is DriftKind.CHANGED
+                and self._agent.reports_change_of(record.real_path)
+            ):
                 theirs.append(record)
             else:
                 ours.append(record)

@@ -43,7 +43,6 @@ class Command:
     """Paths are absolute. Whatever is in doubt is left out."""
 
     def __init__(self, text: str, cwd: str) -> None:
-        self.printed: list[Printed] = []
         self.replaced: list[str] = []
         self.typed: dict[str, str | None] = {}  # Replaced by text in the command, given where it is literal.
         self.edited: list[str] = []
@@ -53,15 +52,21 @@ class Command:
         self.changes_folder = False
         self.text = text
         self._cwd: str | None = cwd
-        root = Parser(_bash()).parse(text.encode("utf-8", "replace")).root_node
-        if root.has_error:
-            self.opaque = True
-        else:
-            self.printed = self._statement(root, [], None)
+        self._parser = Parser(_bash())
+        self.printed = self._script(text)
 
     @property
     def changes_anything(self) -> bool:
         return bool(self.opaque or self.changes_folder or self.replaced or self.edited or self.deleted)
+
+    def _script(self, text: str) -> list[Printed]:
+        root = self._parser.parse(text.encode("utf-8", "replace")).root_node
+        self.opaque |= root.has_error
+        try:
+            return [] if root.has_error else self._statement(root, [], None)
+        except RecursionError:  # The grammar nests each `&&` in the next.
+            self.opaque = True
+            return []
 
     def _statement(self, node: Node, redirects: list[Node], piped: list[Printed] | None) -> list[Printed]:
         """Gives the files that it prints. `piped` are those that come in through a pipe."""
@@ -143,6 +148,10 @@ class Command:
         if name in ("cd", "pushd", "popd"):
             folder = self._path(operands[0]) if len(operands) == 1 and operands[0] != "-" else None
             self._cwd, self.changes_folder = folder and os.path.normpath(folder), True
+        elif name in ("bash", "sh", "zsh") and "c" in options and operands and operands[0]:
+            before = self._cwd
+            printed, self._cwd = self._script(operands[0]), before
+            return printed if shown else []
         elif name == "sed" and "i" in options:
             self.edited += self._paths(operands if options.keys() & {"e", "f"} else operands[1:])
             self.opaque |= None in words

@@ -129,6 +129,9 @@ feedback.enabled = false
 features.apps = false
 features.plugins = false
 
+[projects."{self.project}"]
+trust_level = "trusted"
+
 [model_providers.scripted]
 name = "scripted"
 base_url = "{self.model.url}/v1"

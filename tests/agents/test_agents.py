@@ -2,10 +2,11 @@
 
 import json
 import re
+import sys
 
 import pytest
 
-from tests.agents.model import serving
+from tests.agents.model import Call, serving
 from tests.agents.programs import ClaudeCode, Codex, Gemini
 from tests.support import HEADER
 
@@ -102,9 +103,25 @@ def test_a_patch_of_a_changed_file_goes_ahead_with_one_notice(agent):
 
 
 def test_a_change_is_reported_once_by_the_agent_or_by_us(agent):
-    steps = agent.write("new.ini", "a=1\n"), lambda: (agent.project / "new.ini").write_text("a=2\n")
-    last = agent.run("Go.", *steps, agent.shell("ls"), agent.shell("ls"))[-1]
-    assert len(re.findall(r"new.ini changed on disk|new.ini \(content changed\)", last)) == 1
+    sizes = {"small": 1, "medium": 2000, "large": 50_000}
+    for name, size in sizes.items():
+        for use in ("printed", "edited"):
+            (agent.project / f"{use}-{name}").write_text("".join(f"key{n}=1\n" for n in range(size)))
+    steps = [agent.write("new", "a=1\n"), agent.write("reread", "a=1\n"), agent.read("reread")]
+    steps += [agent.shell(f"cat printed-{name}") for name in sizes]
+    steps += [agent.edit(f"edited-{name}", "key0=1", "key0=2") for name in sizes]
+    names = ["new", "reread", *(f"{use}-{name}" for name in sizes for use in ("printed", "edited"))]
+
+    def change():
+        for name in names:
+            with (agent.project / name).open("a") as file:
+                file.write("outside=1\n")
+
+    last = agent.run("Go.", *steps, change, agent.shell("ls"), agent.shell("ls"))[-1]
+    reports = {
+        name: len(re.findall(rf"{name} (changed on disk|\(content changed\))", last)) for name in names
+    }
+    assert reports == dict.fromkeys(names, 1)
 
 
 def test_a_formatter_that_fails_is_named_as_its_own_command(agent):
@@ -140,3 +157,32 @@ def test_the_agent_works_after_since_was_moved_and_after_uninstall(agent):
     assert (agent.project / "new.ini").exists()
     assert "Removed" in agent.since("uninstall", agent.name)
     assert "Again." in agent.run("Again.")[-1]
+
+
+def test_hooks_in_a_project(agent):
+    agent.since("uninstall", agent.name)
+    agent.since("install", agent.name, "--project")
+    assert HEADER in agent.run("Go.")[0]
+
+
+def test_the_manuals_mcp_set_up_for_codex(tmp_path):
+    with serving() as model:
+        codex = Codex(tmp_path.resolve(), model)
+        (codex.project / "a.txt").write_text("one\n")
+        server = [
+            "--env",
+            f"PYTHONPATH={codex.environment['PYTHONPATH']}",
+            "--",
+            sys.executable,
+            "-m",
+            "since.mcp",
+        ]
+        codex.execute(codex.program, "mcp", "add", "since", *server)
+        # Codex does not wait for a server that is optional, and the script would outrun it.
+        settings, table = codex.home / ".codex" / "config.toml", "[mcp_servers.since]\n"
+        settings.write_text(settings.read_text().replace(table, f"{table}required = true\n"))
+        stamp, check = (
+            Call(name, {"filepath": "a.txt"}, "mcp__since") for name in ("stamp_file_read", "check_staleness")
+        )
+        last = codex.run("Go.", stamp, codex.shell("echo two > a.txt"), check)[-1]
+    assert "a.txt (content changed)" in last

@@ -332,6 +332,8 @@ def test_claude_code_is_not_told_what_it_says_itself(claude, config):
     assert claude.prompt().endswith(CHANGED)
     claude.read("config.ini")
     claude.write("config.ini", "new\n")
+    change(config, "too large for it\n" * 50_000)
+    assert claude.prompt().endswith(CHANGED)
     config.unlink()
     assert "config.ini (deleted)" in claude.prompt()
 

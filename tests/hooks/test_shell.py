@@ -54,6 +54,7 @@ def known(agent, store):
         ("cd sub && cat a.txt", {"sub/a.txt": WHOLE}),
         ("cd sub && cat a.txt 2>&1 | head -3; cat ../a.txt", {"sub/a.txt": PART, "a.txt": WHOLE}),
         ("(cd sub; head -1 a.txt); cat a.txt", {"sub/a.txt": PART, "a.txt": WHOLE}),
+        ("bash -c 'cd sub && head -1 a.txt'; cat a.txt", {"sub/a.txt": PART, "a.txt": WHOLE}),
         ("ls\ncat a.txt", {"a.txt": WHOLE}),
         # The file is in doubt, or the model did not see it.
         ("f=a.txt; cat $f", {}),
