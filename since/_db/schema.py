@@ -219,6 +219,9 @@ copies = Table(
 # What one process of a coding agent's hooks leaves for the next, as a JSON object.
 hook_notes = added(2, Table("since_hook_notes", metadata, _owner(), Column("notes", String, nullable=False)))
 
+# JSON: the paths and digests of the files that a notebook's cells used, and digests of their code.
+notebooks = added(2, Table("since_notebooks", metadata, _owner(), Column("records", String, nullable=False)))
+
 
 def owned_tables() -> list[Table]:
     """Every table whose rows belong to a session."""

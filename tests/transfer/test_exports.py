@@ -29,6 +29,8 @@ def history(origin, clock, folder):
     tools.view("long.txt", limit=2)
     with session._handle.write() as (tx, state):  # Only a store that began in format 1 has such a row.
         tx.insert("since_guard_pages", [{"session": state.key, "serial": 1, "version": "x", "spans": "[]"}])
+    with session._handle.write() as (tx, state):
+        tx.insert("since_notebooks", [{"session": state.key, "records": "{}"}])
     session.sources.stamp("price", ttl=60)
     change_notes(session, lambda notes: notes.update(folder=ODD))
     for words in ("Hello", ODD, "yes", "yes"):
