@@ -25,6 +25,13 @@ WAIT_SECONDS = 5
 _SHORT_WAIT_SECONDS = 0.1
 # SQLite's own wait backs off to 100 ms, which starves a process among busy ones; we retry instead.
 _SQLITE_OPTIONS: dict[str, Any] = {"timeout": 0.02, "check_same_thread": False, "isolation_level": None}
+_PRAGMAS = (
+    "journal_mode=WAL",
+    "synchronous=NORMAL",
+    "secure_delete=ON",
+    "wal_autocheckpoint=3000",  # At the default of 1,000 pages, checkpoints take a seventh of a turn's time.
+    "schema_version",  # Any read opens the log.
+)
 _OLDEST_SQLITE = (3, 32)  # It takes more than 999 parameters.
 _MOST_FAILING = 1000
 _NO_SUCH_TABLE_OR_COLUMN = ("42P01", "42703")
@@ -233,7 +240,7 @@ class Database:
             # The format comes first, so that a database which we refuse is not changed in any way.
             found = migrations.stored_format(tx, self.target.label)
         if self._held is not None:
-            for setting in ("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=ON", "schema_version"):
+            for setting in _PRAGMAS:
                 tx.rows(f"PRAGMA {setting}")
             self._held.watch()
         if found != migrations.FORMAT:

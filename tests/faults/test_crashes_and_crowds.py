@@ -10,6 +10,7 @@ import pytest
 
 from benchmarks import faults
 from since import since_time
+from tests.store.helpers import run
 from tests.support import HEADER, assistant, said, user
 
 
@@ -80,3 +81,24 @@ for line in sys.stdin:
     finally:
         for worker in workers:
             worker.communicate()
+
+
+def test_processes_that_open_write_and_close_lose_nothing(tmp_path):
+    """As an agent's hooks do. The log is made, copied and deleted all the while."""
+    code = """
+        import os, random, sys, time, warnings
+        from since import Store
+        warnings.simplefilter("error")
+        with Store(sys.argv[1]) as store:
+            store.session("all").record("user", "first")
+        for number in range(6):
+            if os.fork() == 0:
+                random.seed(number)
+                for _ in range(50):
+                    with Store(sys.argv[1]) as store:
+                        store.session("all").record("user", "hi")
+                    time.sleep(random.random() * 0.04)
+                os._exit(0)
+        print([os.wait()[1] for _ in range(6)], len(store.session("all").messages()))
+    """
+    assert run(code, tmp_path / "since.db") == f"{[0] * 6} 301"

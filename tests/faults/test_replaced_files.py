@@ -76,10 +76,11 @@ def store(folder):
 
 @replacements
 @pytest.mark.parametrize("how", ["VACUUM INTO", ".backup"])
-@pytest.mark.parametrize("later", [3, 200], ids=["in the same log", "after a checkpoint"])
+@pytest.mark.parametrize("later", [3, 500], ids=["in the same log", "after a checkpoint"])
 def test_a_backup_put_in_place_is_used_and_stays_sound(store, replace, how, later):
     back_up(how)
     fill(store, "discarded", later)
+    assert (os.path.getsize("store.db") > 1_000_000) == (later > 3)
     replace("backup.db", "store.db")
     with pytest.warns(SinceWarning, match="was replaced"):
         fill(store, "new", 3)
