@@ -116,7 +116,7 @@ class Backend:
         self.files: Cache[CachedFiles] = Cache(_CACHED_FILE_RECORDS)
         self.turns: Cache[CachedTurns] = Cache(_CACHED_TURNS)
         # Of each session as last seen: its mark, and whether it had no files.
-        self._seen: Cache[tuple[bytes, bool]] = Cache(_CACHED_SESSIONS)
+        self._seen: dict[str, tuple[bytes, bool]] = {}
         self.failing = False  # The present outage has been warned of.
         self._clock = clock
 
@@ -139,8 +139,9 @@ class Backend:
         self.note_seen(state)
 
     def note_seen(self, state: SessionState) -> None:
-        if (seen := (state.mark, not state.files_version)) != self._seen.get(state.name):
-            self._seen.put(state.name, seen, 1)
+        if len(self._seen) > _CACHED_SESSIONS:
+            self._seen.clear()  # Each session then loads its turns and files once more.
+        self._seen[state.name] = state.mark, not state.files_version
 
     def had_no_files(self, name: str) -> bool:
         return (seen := self._seen.get(name)) is not None and seen[1]
@@ -154,7 +155,7 @@ class Backend:
             for name in names:
                 self.files.drop(name)
                 self.turns.drop(name)
-                self._seen.drop(name)
+                self._seen.pop(name, None)
             removed += len(names)
             if len(names) < _DELETED_AT_ONCE:
                 break

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, suppress
 from functools import cache, partial, wraps
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from since._db import migrations, targets, wal
 from since._db.targets import MEMORY, Target, missing, parse_target, ready_file
@@ -66,7 +66,7 @@ def interruptible(function: Callable[P, Steps[T]]) -> Callable[P, AbstractContex
 
     @wraps(function)
     def start(*arguments: P.args, **options: P.kwargs) -> AbstractContextManager[T]:
-        return cast("AbstractContextManager[T]", _Scope(function(*arguments, **options)))
+        return _Scope(function(*arguments, **options))  # type: ignore[return-value]
 
     return start
 
@@ -191,12 +191,16 @@ class Database:
     def _end(self, tx: Transaction | None, lock: "threading.RLock | None", using: "set[Database]") -> None:
         """Safe to repeat, since Ctrl-C can cut it short."""
         if tx is not None and self in using:
-            with suppress(Exception):
+            try:  # noqa: SIM105 - `suppress` is slow for a path that every transaction takes
                 tx.close()
+            except Exception:
+                pass
         using.discard(self)
-        if lock is not None:
-            with suppress(RuntimeError):  # This thread does not hold it.
+        try:
+            if lock is not None:
                 lock.release()
+        except RuntimeError:  # This thread does not hold it.
+            pass
 
     def _note_failure(self, error: BaseException, session: str | None) -> None:
         if len(self._failing) > _MOST_FAILING:

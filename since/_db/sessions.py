@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -45,6 +46,7 @@ class SessionState:
 
 _FIELDS = [field.name for field in fields(SessionState)][1:-2]
 _COLUMNS = [*_FIELDS, "first_at", "last_at", "active", "sitting_count", "message_count"]
+_digest = lru_cache(maxsize=256)(text_digest)  # A turn needs its session's four times.
 _values = attrgetter(*_FIELDS)
 _LOAD = f"SELECT {', '.join(_COLUMNS)} FROM since_sessions WHERE name_digest = :name_digest"
 _LOCK = f"{_LOAD} FOR UPDATE"
@@ -60,7 +62,7 @@ def unstored(name: str) -> SessionState:
 
 
 def load(tx: Transaction, name: str, *, lock: bool = False) -> SessionState | None:
-    rows = tx.rows(_LOCK if lock else _LOAD, name_digest=text_digest(name))
+    rows = tx.rows(_LOCK if lock else _LOAD, name_digest=_digest(name))
     return _state(name, rows[0]) if rows else None
 
 
@@ -105,7 +107,7 @@ def _state(name: str, row: Row) -> SessionState:
 
 def _row(state: SessionState) -> dict[str, Any]:
     row = dict(zip(_COLUMNS, (*_values(state), *state.totals), strict=True))
-    row["name_digest"] = text_digest(state.name)
+    row["name_digest"] = _digest(state.name)
     return row
 
 

@@ -26,7 +26,7 @@ def take_turn(target, clock):
             clock.advance(minutes=2)
             if cold:
                 workers[worker]._backend.turns.drop("a")
-                workers[worker]._backend._seen.drop("a")
+                workers[worker]._backend._seen.clear()
             before, sent = relay.round_trips, []
             for store in (workers[worker], local):
                 turn = store.session("a").prepare(history, strict=True, **options)
