@@ -74,13 +74,19 @@ def signature(path: str) -> Signature | None:
         return None
 
 
-Check = tuple[str, Signature | None, FileRecord]
-"""A record's first path, and the signature there that would prove it fresh."""
+Check = tuple[FileRecord, str | bytes, int, int, int, int]
+"""A record, its first path, and the signature there that would prove it fresh, in their quickest forms."""
+
+_NO_PROOF = (-1, 0, 0, 0)
 
 
 def check_of(record: FileRecord) -> Check:
-    simple = len(record.paths) == 1 and verdict(record) is None
-    return record.paths[0], record.disk.signature if simple else None, record
+    path, simple = record.paths[0], len(record.paths) == 1 and verdict(record) is None
+    return (
+        record,
+        path.encode() if path.isascii() else path,
+        *((simple and record.disk.signature) or _NO_PROOF),
+    )
 
 
 def suspects(checks: Iterable[Check]) -> Iterator[tuple[FileRecord, bool]]:
@@ -89,16 +95,20 @@ def suspects(checks: Iterable[Check]) -> Iterator[tuple[FileRecord, bool]]:
     This loop is what a turn pays for each tracked file.
     """
     stat_of = _stat if _WINDOWS else os.stat
-    for path, fresh, record in checks:
+    for record, path, size, mtime, ctime, inode in checks:
         try:
-            found = stat_of(path)
+            now = stat_of(path)
         except _UNREACHABLE as error:
             same = record.disk.version == ABSENT and isinstance(error, _MISSING)
         else:
-            now = found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
-            if now == fresh:
+            if (
+                now.st_size == size
+                and now.st_mtime_ns == mtime
+                and now.st_ctime_ns == ctime
+                and now.st_ino == inode
+            ):
                 continue
-            same = now == record.disk.signature
+            same = _signature(now) == record.disk.signature
         for other in record.paths[1:]:
             same = same and signature(other) == record.disk.signature
         yield record, same
@@ -160,7 +170,7 @@ def wall_clock_ns() -> int:
     return time.time_ns()
 
 
-def _stat(path: str) -> os.stat_result:
+def _stat(path: str | bytes) -> os.stat_result:
     """The one source of signatures, since `stat` and `fstat` need not agree."""
     found = os.stat(path)
     if _WINDOWS and _FSTAT_HAS_CHANGE_TIME and stat.S_ISREG(found.st_mode):

@@ -54,7 +54,7 @@ class Records(dict[Key, FileRecord]):
         checks: dict[str | None, list[fingerprints.Check]] = {None: []}
         for check in map(fingerprints.check_of, self.values()):
             checks[None].append(check)
-            checks.setdefault(check[2].reader, []).append(check)
+            checks.setdefault(check[0].reader, []).append(check)
         return checks
 
 

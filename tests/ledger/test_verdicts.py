@@ -97,7 +97,9 @@ def test_no_file_is_hashed_on_every_scan(files, path, settled, opened, open_stor
 def test_a_recent_stamp_is_doubted_until_a_later_hash(files, path, monkeypatch, opened):
     # A file system whose clock is too coarse to show the second write.
     frozen, real_stat = path.stat(), os.stat
-    monkeypatch.setattr(os, "stat", lambda name, **o: frozen if name == str(path) else real_stat(name, **o))
+    monkeypatch.setattr(
+        os, "stat", lambda name, **o: frozen if os.fsdecode(name) == str(path) else real_stat(name, **o)
+    )
     monkeypatch.setattr(os, "fstat", lambda _: frozen)
     monkeypatch.setattr(fingerprints, "wall_clock_ns", lambda: frozen.st_ctime_ns + 1_900_000_000)
     files.stamp(path)
