@@ -6,32 +6,55 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
 
 from since._block import escape
-from since._staleness import FileRecord
-from since_jupyter._tracking import audit
+from since_jupyter._tracking import calls, stamps
+from since_jupyter._tracking.databases import Database
 from since_jupyter._tracking.lineage import Run
+from since_jupyter._tracking.saved import OutputWatcher
+from since_jupyter._tracking.stamps import Stamp, Unseen, merged
+from since_jupyter._tracking.survey import Cell
 from since_jupyter._tracking.tracker import Statement, Tracker
 
 _log = logging.getLogger("since")
+_FAULT = frozenset({Unseen("what it read, after a fault in tracking")})
+_OFF = frozenset({Unseen("what it read while tracking was off")})
+
+
+@dataclass
+class _Shell:
+    """A thread that runs cells: the kernel's own, or a subshell's."""
+
+    run: Run | None = None
+    numbered: bool = False
+    depth: int = 0  # Of cells run by cells, as under `%%capture`. They count as the outer one.
+    statements: list[Statement] = field(default_factory=list)
 
 
 class Hooks:
     """IPython has events for cells and none for statements, so its `run_code` is wrapped as well."""
 
-    def __init__(self, shell: Any, tracker: Tracker, nudge: Callable[[list[FileRecord]], None]) -> None:
+    def __init__(
+        self,
+        shell: Any,
+        is_gone: Callable[[Run], bool],
+        after_cell: Callable[[Run, list[Stamp]], None],
+        changed: Callable[[], None],
+    ) -> None:
         self.tracking = True
-        self.audited = True
+        self.tracker = Tracker(shell, self._on_sql)
         self._shell = shell
-        self._tracker = tracker
-        self._nudge = nudge
-        self._run: Run | None = None
-        self._thread = 0
-        self._numbered = False
-        self._statements: list[Statement] = []
-        self._depth = 0  # Of cells run by cells, as under `%%capture`. They count as the outer one.
+        self._is_gone = is_gone
+        self._after = after_cell
+        self._changed = changed
+        self._shells: dict[int, _Shell] = {}
+        self._active: list[Statement] = []
+        self._wrappers = calls.Wrappers(shell.user_ns, self._complain)
+        self._stood_in = False
+        self._outputs: OutputWatcher | None = None
         self._complained = False
         self._shadowed = vars(shell).get("run_code")
         self._inner = shell.run_code
@@ -41,113 +64,158 @@ class Hooks:
         self._shell.events.register("post_run_cell", self._after_cell)
         self._shell.run_code = self._run_code
         with self.contained():
-            self._tracker.adopt_earlier_imports()
+            self._wrappers.install()
+            if session := getattr(getattr(self._shell, "kernel", None), "session", None):
+                self._outputs = OutputWatcher(session, self._changed)
+            self.tracker.adopt_earlier_imports()
             # The rest of the cell that loads us is tracked too.
             if (info := _local_of("run_cell_async", "info")) is not None:
-                self._before_cell(info)
+                self._before_cell(info, from_start=False)
 
     def detach(self) -> None:
         self.tracking = False
-        self._run = None
-        audit.listen(None)
+        for each in self._shells.values():
+            each.run = None
+        calls.stop_listening()
+        self._active.clear()
+        self._wrappers.remove()
+        if self._outputs:
+            self._outputs.close()
         self._shell.events.unregister("pre_run_cell", self._before_cell)
         self._shell.events.unregister("post_run_cell", self._after_cell)
-        if (
-            self._shell.run_code == self._run_code
-        ):  # Else another wrapper calls ours, which now only passes on.
+        if self._shell.run_code == self._run_code:  # Else another wrapper calls ours, which only passes on.
             del self._shell.run_code
             if self._shadowed is not None:
                 self._shell.run_code = self._shadowed
 
     @property
     def statement(self) -> Statement | None:
-        return self._statements[-1] if self._statements else None
+        """This thread's. A thread that runs no cells works for the newest."""
+        own = self._shells.get(threading.get_ident())
+        return next(iter((own.statements if own and own.run else self._active)[-1:]), None)
 
     @contextmanager
     def contained(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            _log.debug("Tracking failed", exc_info=True)
-            if not self._complained:
-                self._complained = True
-                print(f"since: some files may go untracked after {escape(repr(error))}.", file=sys.stderr)
+            self._complain(error)
 
-    def run_again(self, run: Run) -> bool:
+    def run_again(self, cell: Cell) -> bool:
         """Run a cell's source as that cell, from inside another one. Says whether it succeeded."""
-        outer = self._run, self._numbered
-        self._run = again = self._tracker.begin_cell(run.cell, run.source, run.count)
-        self._numbered = True
+        here, tracker = self._here(), self.tracker
+        outer = here.run, here.numbered
+        shown = cell.run
+        id_ = shown.id if shown and not shown.before_restart else cell.id
+        here.run = again = tracker.begin_cell(id_, cell.source, cell.count, self._is_gone)
+        here.numbered = True
+        # What the cell shows stays as it is. A terminal has no such thing.
+        again.has_output = cell.has_output
+        again.output = shown.output if shown else None
+        again.old_output = (shown.old_output or cell.origins) if shown and cell.has_output else stamps.NONE
+        if cell.has_output and (shown is None or cell.edited or cell.doubt):
+            again.origins = frozenset({Unseen("the run that made its output")})
         succeeded = False
         try:
-            succeeded = bool(self._shell.run_cell(run.source, store_history=False).success)
+            succeeded = bool(self._shell.run_cell(cell.source, store_history=False).success)
         finally:
-            self._run, self._numbered = outer
+            here.run, here.numbered = outer
             with self.contained():
-                self._tracker.end_cell(again, failed=not succeeded)
+                tracker.end_cell(again, failed=not succeeded)
+                self._after(again, [])
         return succeeded
 
     @contextmanager
     def reloading(self) -> Iterator[None]:
         """Watch a reload as if it were an import in a cell of its own, which is then forgotten."""
-        run = self._tracker.begin_cell("", "", self._run.count if self._run else 0)
+        here = self._here()
+        outer = here.run
+        here.run = run = self.tracker.begin_cell(None, "", None, self._is_gone)
         try:
-            with self._watching(run, ast.Pass()):
+            with self._watching(here, run, ast.Pass()):
                 yield
         finally:
-            self._tracker.end_cell(run, failed=False)
-            self._tracker.forget_cell(run.cell)
+            here.run = outer
+            with self.tracker.lock:
+                self.tracker.end_cell(run, failed=False)
+                del self.tracker.runs[run.cell]
 
-    def _before_cell(self, info: Any) -> None:
-        if self._depth:
+    def _here(self) -> _Shell:
+        ident = threading.get_ident()
+        return self._shells.get(ident) or self._shells.setdefault(ident, _Shell())
+
+    def _complain(self, error: Exception) -> None:
+        _log.debug("Tracking failed", exc_info=error)
+        own = self._shells.get(threading.get_ident())
+        if run := own.run if own and own.run else self._active[-1].run if self._active else None:
+            run.origins = merged([run.origins, _FAULT])
+        if not self._complained:
+            self._complained = True
+            print(f"since: some files may go untracked after {escape(repr(error))}.", file=sys.stderr)
+
+    def _before_cell(self, info: Any, *, from_start: bool = True) -> None:
+        here = self._here()
+        if here.depth:
             return
         with self.contained():
-            self._finish(failed=True)  # One that was cut short with no event.
-            cell = info.cell_id or info.raw_cell.strip()
-            for deleted in self._deleted_cells(info):
-                self._tracker.forget_cell(deleted)
-            self._run = self._tracker.begin_cell(cell, info.raw_cell, self._shell.execution_count)
-            self._thread = threading.get_ident()
-            self._numbered = False
+            self._finish(here, None)  # One that was cut short with no event.
+            request = getattr(self._shell, "parent_header", None) or {}
+            metadata = getattr(info, "cell_meta", None) or request.get("metadata") or {}
+            if deleted := metadata.get("deletedCells"):
+                for run in list(self.tracker.runs.values()):
+                    if run.id in deleted:
+                        run.deleted = stamps.now()
+            here.run = self.tracker.begin_cell(info.cell_id, info.raw_cell, None, self._is_gone)
+            here.numbered = False
+            if self._outputs and "header" in request:
+                self._outputs.expect(request["header"]["msg_id"], here.run, from_start=from_start)
 
     def _after_cell(self, result: Any) -> None:
-        if not self._depth:
+        here = self._here()
+        if not here.depth:
             with self.contained():
-                self._finish(failed=result is None or not result.success)
+                self._finish(here, result)
 
-    def _finish(self, *, failed: bool) -> None:
-        run, self._run = self._run, None
-        if run is not None and (stale := self._tracker.end_cell(run, failed=failed)) and self.tracking:
-            self._nudge(stale)
-
-    def _deleted_cells(self, info: Any) -> list[str]:
-        metadata = getattr(info, "cell_meta", None) or getattr(self._shell, "parent_header", {}).get(
-            "metadata"
-        )
-        return list((metadata or {}).get("deletedCells") or ())
+    def _finish(self, here: _Shell, result: Any) -> None:
+        if (run := here.run) is None:
+            return
+        try:
+            if run.count is None and result is not None:
+                run.count = result.execution_count
+            failed = result is None or not result.success
+            used = self.tracker.end_cell(run, failed=failed, result=None if failed else result.result)
+        except Exception:
+            run.origins = merged([run.origins, _FAULT])
+            raise
+        finally:
+            here.run = None
+        self._after(run, used)
 
     async def _run_code(self, code: CodeType, result: Any = None, **options: Any) -> Any:
-        run = self._run
-        if run is None or threading.get_ident() != self._thread:
+        here = self._here()
+        if (run := here.run) is None:
             return await self._inner(code, result, **options)
-        if not self._numbered and result is not None and result.execution_count:
-            run.count, self._numbered = result.execution_count, True
-        with self._watching(run, _running_node()) as statement:
+        if not here.numbered and result is not None and result.execution_count:
+            run.count, here.numbered = result.execution_count, True
+        with self._watching(here, run, _running_node()) as statement:
             failed = await self._inner(code, result, **options)
             if statement is not None:
                 statement.failed = bool(failed)
         return failed
 
     @contextmanager
-    def _watching(self, run: Run, node: ast.AST | None) -> Iterator[Statement | None]:
+    def _watching(self, here: _Shell, run: Run, node: ast.AST | None) -> Iterator[Statement | None]:
         statement = None
         if self.tracking:
             with self.contained():
-                statement = self._tracker.begin_statement(run, node)
-                self._statements.append(statement)
-                # Set-up comes first, so that `%config` can still keep the hook out of the process.
-                audit.listen(self._hear if self.audited and not statement.facts.setup else None)
-        self._depth += 1
+                statement = self.tracker.begin_statement(run, node)
+                here.statements.append(statement)
+                self._active.append(statement)
+                if not statement.facts.setup:  # So that `%config` can still keep the hook out of the process.
+                    self._listen()
+        elif "%since on" not in run.source:
+            run.origins = merged([run.origins, _OFF])
+        here.depth += 1
         try:
             yield statement
         except BaseException:
@@ -155,19 +223,48 @@ class Hooks:
                 statement.failed = True
             raise
         finally:
-            self._depth -= 1
+            here.depth -= 1
             if statement is not None:
-                self._statements.pop()
-                if not self._statements:
-                    audit.listen(None)
-                if self._run is not None:  # Else the statement unloaded us.
+                here.statements.pop()
+                self._active[:] = [each for each in self._active if each is not statement]
+                if here.run is not None:  # Else the statement unloaded us.
+                    if not self._active:
+                        calls.stop_listening()
                     with self.contained():
-                        self._tracker.end_statement(statement)
+                        self.tracker.end_statement(statement)
 
-    def _hear(self, event: str, arguments: tuple[Any, ...], caller: FrameType) -> None:
-        with self.contained():
-            for statement in self._statements[-1:]:
+    def _listen(self) -> None:
+        calls.on_call = self._on_call
+        if self.tracker.audited:
+            calls.add_audit_hook()
+            calls.on_event = self._on_event
+        elif not self._stood_in:
+            self._stood_in = True
+            self._wrappers.stand_in_for_audit_hook()
+
+    def _on_event(self, event: str, arguments: tuple[Any, ...], caller: FrameType) -> None:
+        try:
+            if statement := self.statement:
                 statement.accesses.hear(event, arguments, caller)
+        except Exception as error:
+            self._complain(error)
+
+    def _on_call(self, call: calls.Call) -> calls.Afterwards:
+        afterwards = None
+        with self.contained():
+            if (statement := self.statement) and statement.accesses.is_cells(call.caller):
+                name = f"on_{call.does}"
+                afterwards = (getattr(statement.accesses, name, None) or getattr(statement.queries, name))(
+                    call
+                )
+        return self.contained()(afterwards) if afterwards else None
+
+    def _on_sql(self, database: Database, text: str) -> None:
+        try:
+            if statement := self.statement:
+                statement.queries.hear(database, text)
+        except Exception as error:
+            self._complain(error)
 
 
 def _running_node() -> ast.AST | None:

@@ -2,178 +2,415 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from since import NotTracked, Session, UsageError
+from since import NotTracked, SinceError, Store, UsageError, _notebooks
 from since._block import escape, path_text
-from since._files import fingerprints, ledger
-from since._session import set_notebook
-from since._staleness import ABSENT, FileRecord
-from since_jupyter._conversations import Conversations, Files
+from since._decorator.plan import disabled
+from since._files import fingerprints
+from since._staleness import ABSENT, UNREADABLE, FileRecord, Fingerprint, Signature, verdict
+from since._store import default_store
+from since._time import to_datetime
 from since_jupyter._hooks import Hooks
-from since_jupyter._report import Report, StaleFile
-from since_jupyter._tracking import databases
-from since_jupyter._tracking.readers import IMPORTED, READ, WRITTEN, Access
-from since_jupyter._tracking.tracker import Holdings, Tracker
+from since_jupyter._report import FileMark, Plan, Report, Screen, StaleFile
+from since_jupyter._tracking import modules, plans, records, saved, stamps, survey
+from since_jupyter._tracking.lineage import Run
+from since_jupyter._tracking.stamps import NONE, Origins, Stamp, merged, stamps_in
+from since_jupyter._tracking.survey import Cell, Survey
+from since_jupyter._tracking.tracker import Product
 
-_NUDGE_NAMES = 3
+_NAMED = 3
+_RUNS_KEPT = 3  # Of each cell, since the saved file may show an older run than the last.
+_STRAYS_KEPT = 200  # Of cells that are not on screen: a branch or an undo may bring them back.
 
 
 class LiveNotebook:
-    """The `Notebook` of a running shell."""
+    """The notebook of a running shell. Other threads may ask it while a cell runs."""
 
     def __init__(self, shell: Any) -> None:
-        self.tracker = Tracker(shell.user_ns, shell.transform_cell)
-        self.hooks = Hooks(shell, self.tracker, self._nudge)
-        self.conversations = Conversations(self._files_for_model)
+        self._shell = shell
+        self._saver = records.Saver(self._save)
+        self.hooks = Hooks(shell, self._is_gone, self._after_cell, self._changed)
+        self.tracker = self.hooks.tracker
+        self._shown: Screen | None = None
+        self._file: tuple[tuple[str, Signature | None], Screen | None] | None = None
+        self._store: Store | None = None
+        self._remember = True
+        self._records = records.Records()
+        self._recalled: tuple[Store, str] | None = None
+        self._unreadable: str | None = None
+        self._past: dict[str, deque[Run]] = {}
+        self._greeted = False
         self._nudged: dict[str, tuple[str, int]] = {}  # The version, and when.
+        self._marked: dict[str, str] = {}
+
+    @property
+    def path(self) -> str | None:
+        return self.tracker.places.notebook
+
+    @property
+    def tracking(self) -> bool:
+        return self.hooks.tracking
+
+    @property
+    def on_read(self) -> Callable[[str, str, str], None] | None:
+        """Called with the path, the real path and the version, when a cell first sees that version."""
+        return self.tracker.on_read
+
+    @on_read.setter
+    def on_read(self, listener: Callable[[str, str, str], None] | None) -> None:
+        self.tracker.on_read = listener
 
     def start(self) -> None:
         self.hooks.attach()
-        set_notebook(self.conversations)
 
     def stop(self) -> None:
-        set_notebook(None)
         self.hooks.detach()
-        self.tracker.readers.close()
+        self._saver.close()
 
-    def report(self) -> Report:
-        holdings, stale = self.survey()
-        readers = self.tracker.readers
-        by_file: dict[str, list[FileRecord]] = {}
-        for record in stale:
-            by_file.setdefault(databases.file_of(record.real_path), []).append(record)
-        with self.tracker.lock:
-            rows = [self._row(records, holdings) for records in by_file.values()]
-        present = (r for key, r in readers.all().items() if key in holdings.live)
-        return Report(
-            stale=rows,
-            tracked=len({databases.file_of(record.real_path) for record in present}),
-            untrackable=list(
-                dict.fromkeys(name for run in holdings.cells for name in run.untrackable.copy())
-            ),
-            marks=sorted(readers.marks.copy(), key=lambda mark: mark.at),
-            tracking=self.hooks.tracking,
-            folder=self.tracker.places.folder,
-        )
+    def configure(
+        self, *, ignore: Sequence[str], audit_hook: bool, remember: bool, store: Store | None
+    ) -> None:
+        self.tracker.places.patterns, self.tracker.audited = ignore, audit_hook
+        if store is not self._store:
+            self._greeted = False
+        self._remember, self._store = remember, store
 
-    def survey(self) -> tuple[Holdings, list[FileRecord]]:
-        """What rests on which records, and those of them that are stale now."""
-        holdings = self.tracker.holdings()
-        stale = self.tracker.readers.stale(holdings.live)
-        # A cell's writes are stamped when it ends. Until then they must not look like someone else's.
-        for run in list(self.tracker.running):
-            stale = [
-                record._replace(cause=run.label) if record.real_path in run.written else record
-                for record in stale
-                if record.real_path not in run.written
-                or (record.reader != run.reader and self._access(record).how != WRITTEN)
-            ]
-        return holdings, stale
+    def set_tracking(self, tracking: bool) -> None:
+        if tracking and not self.hooks.tracking:
+            self.tracker.adopt_earlier_imports()
+        self.hooks.tracking = tracking
 
-    def accept(self, path: str) -> None:
-        """Raises `NotTracked` for a file that no cell has used."""
-        absolute, real = fingerprints.locate(path)
-        readers = self.tracker.readers
-        keys = {
-            key
-            for key, record in readers.all().items()
-            if databases.file_of(record.real_path) == real or absolute in record.paths
-        }
-        if not keys:
-            raise NotTracked(
-                f"{self.name_of(absolute)} is not tracked. `%since stale` lists what has drifted."
-            )
-        readers.accept(readers.stale(keys))
-
-    def conversation(self) -> Session | None:
-        return self.conversations.current()
-
-    def conversation_ids(self) -> list[str]:
-        return self.conversations.ids()
-
-    def choose(self, session_id: str) -> None:
-        if not self.conversations.choose(session_id):
-            raise UsageError(
-                f"There is no session '{escape(session_id)}'. `%since session` lists them, "
-                "and `%config Since.store` names another store."
-            )
-
-    def next_block(self) -> str:
-        return self.conversations.next_block()
+    def show(self, screen: Screen | None) -> None:
+        """Take the plugin's word for what is on screen. None says that it has gone."""
+        self._shown = screen and screen._replace(saved_at=stamps.now())
+        if screen and screen.path and (real := os.path.realpath(screen.path)) != self.path:
+            self.tracker.places.move_to(real)
+            if self.tracker.runs:
+                self._changed()
 
     def name_of(self, path: str) -> str:
         return path_text(path, self.tracker.places.folder)
 
-    def _access(self, record: FileRecord) -> Access:
-        # A cell that ends meanwhile may drop the record.
-        return self.tracker.readers.last_access.get(record.key) or Access(READ, "an earlier cell")
-
-    def _row(self, records: list[FileRecord], holdings: Holdings) -> StaleFile:
-        keys = {record.key for record in records}
-        newest = _as_file(records[-1])
-        drift, access = ledger.drift_of(newest), self._access(records[-1])
-        runs = [run for run, origins in holdings.cells.items() if not origins.isdisjoint(keys)]
-        names = [name for name, origins in holdings.variables.items() if not origins.isdisjoint(keys)]
-        writers = [run for run in runs if newest.real_path in run.overwrites]
-        advice = None
-        if modules := self.tracker.modules.to_reload(keys):
-            advice = (
-                f"Reload {', '.join(modules)} (importlib.reload, or %since rerun): "
-                "running the import again does nothing."
-            )
-        elif writers and newest.disk.version != ABSENT and drift.cause is None:
-            advice = f"Running {writers[0].label} again would overwrite this change."
-        return StaleFile(
-            path=os.fspath(drift.path),
-            kind=drift.kind,
-            cells=list(dict.fromkeys(run.count for run in sorted(runs, key=lambda run: run.serial))),
-            variables=sorted(names),
-            seen_at=drift.read_at,
-            seen_by=access.by,
-            how=access.how,
-            cause=drift.cause,
-            advice=advice,
-            by_stat=drift.by_stat,
+    def report(self) -> Report:
+        """Look at the files now."""
+        found, screen = self._survey()
+        with self.tracker.lock:
+            rows = found.rows(self._advice)
+            self._mark_changes(rows)
+            marks = sorted(self.tracker.marks, key=lambda mark: mark.at)
+        return Report(
+            stale=rows,
+            tracked=found.tracked(),
+            untrackable=found.unseen(),
+            marks=marks,
+            tracking=self.tracking,
+            folder=found.folder,
+            cells=list(found.statuses()),
+            known_from=screen.known_from,
+            path=self.path,
+            problems=list(filter(None, [self._unreadable, self._saver.problem])),
         )
 
-    def _nudge(self, stale: Iterable[FileRecord]) -> None:
-        changes = {record.real_path: record for record in map(_as_file, stale)}
-        news = [record for record in changes.values() if not self._was_nudged(record)]
-        if not news:
-            return
-        now = self.tracker.readers.now()
-        self._nudged.update((record.real_path, (record.disk.version, now)) for record in news)
-        drifts = map(ledger.drift_of, news[:_NUDGE_NAMES])
-        named = ", ".join(f"{self.name_of(os.fspath(drift.path))} ({drift.kind})" for drift in drifts)
-        more = f" and {len(news) - _NUDGE_NAMES} more" if len(news) > _NUDGE_NAMES else ""
-        print(f"since: this cell used values from {named}{more}. See %since.", file=sys.stderr)
+    def track(self, patterns: Sequence[str]) -> int:
+        """Count files as read by the running cell. Returns how many."""
+        if (statement := self.hooks.statement) is None:
+            raise UsageError("Files are tracked only in a cell, while tracking is on. Run `%since on`.")
+        paths = set()
+        for pattern in map(os.path.expanduser, patterns):
+            if not (found := [pattern] if os.path.lexists(pattern) else stamps.matches(pattern)):
+                raise UsageError(
+                    f"Nothing matches '{escape(pattern)}' from {escape(os.getcwd())}. Check the path."
+                )
+            paths.update(found)
+        for path in sorted(paths):
+            statement.accesses.declare(path)
+        return len(paths)
 
-    def _was_nudged(self, record: FileRecord) -> bool:
-        """A file that was read since then and has gone back to that version has changed anew."""
-        version, at = self._nudged.get(record.real_path, (None, 0))
-        return version == record.disk.version and record.read_at <= at
+    def accept(self, path: str, version: str | None = None) -> Callable[[], None]:
+        """Take a file as it now stands, or only if it is this version, for every cell that saw it.
 
-    def _files_for_model(self) -> Files:
-        files = Files({}, {})
-        if self.hooks.tracking:
+        Returns what undoes that. Raises `NotTracked` for a file that no cell has used.
+        """
+        absolute, real = fingerprints.locate(path)
+        found = self._survey(look=False)[0]
+        seen = {*found.stamps, *(each.stamp for each in found.origins if isinstance(each, stamps.Sent))}
+        if not (named := [stamp for stamp in seen if stamp.real == real or stamp.path == absolute]):
+            raise NotTracked(
+                f"{self.name_of(absolute)} is not tracked. `%since stale` lists what has drifted."
+            )
+        was = {}
+        for stamp, disk in self.tracker.disk.stale(named).items():
+            if version in (None, disk.version):
+                was[stamp] = dict(vars(stamp))
+                stamp.seen, stamp.accepted, stamp.retired = disk.version, True, disk.version == UNREADABLE
+                stamp.size = self.tracker.disk.size(stamp.real)
+        self._changed()
+
+        def undo() -> None:
+            for stamp, fields in was.items():
+                vars(stamp).update(fields)
+            self._changed()
+
+        return undo
+
+    def plan(self, *, in_place: bool = False) -> Plan:
+        found, screen = self._survey()
+        with self.tracker.lock:
+            return plans.plan(found, self.tracker, in_order=screen.known_from != "nowhere", in_place=in_place)
+
+    def reload_modules(self, plan: Plan) -> None:
+        """Raises `UsageError` at the first that fails."""
+        for name in plan.modules:
+            try:
+                with self.hooks.reloading():
+                    modules.reload(name)
+            except Exception as error:
+                raise UsageError(
+                    f"Stopped: reloading {escape(name)} raised {escape(repr(error))}."
+                ) from error
+
+    def run_here(self, plan: Plan) -> None:
+        """Run the plan's cells under the running one. Raises `UsageError` at the first that fails."""
+        assert isinstance(plan, plans.Steps)
+        shell, tracker = self._shell, self.tracker
+        values = {name: shell.user_ns[name] for name in plan.reused}
+
+        def put_back(before: float) -> None:
+            with tracker.lock:
+                for name, variable in plan.reused.items():
+                    if variable.bound.serial < before:
+                        tracker.lineage.restore(name, values[name], variable)
+
+        try:
+            for cell, status in zip(plan.sources, plan.cells, strict=True):
+                awaits = shell.should_run_async(
+                    cell.source, transformed_cell=shell.transform_cell(cell.source)
+                )
+                if awaits and hasattr(
+                    shell, "kernel"
+                ):  # The kernel's event loop is busy with this very cell.
+                    raise UsageError(
+                        f"Stopped at {status.label}, which uses await. Run it yourself, then rerun again."
+                    )
+                put_back(before=cell.run.serial if cell.run else 0)
+                if not self.hooks.run_again(cell):
+                    raise UsageError(f"Stopped at {status.label}, which failed. Mend it, then rerun again.")
+        finally:
+            put_back(before=float("inf"))
+
+    def chatted(self) -> None:
+        """The running statement has sent a message to a model."""
+        if statement := self.hooks.statement:
+            statement.chats = True
+
+    def files_for_model(self) -> tuple[dict[str, FileRecord], dict[str, FileRecord]]:
+        """By real path: the files that are stale, and the newest read of each that is loaded."""
+        stale: dict[str, FileRecord] = {}
+        loaded: dict[str, FileRecord] = {}
+        if self.tracking:
             with self.hooks.contained():
-                holdings, stale = self.survey()
-                files.stale.update((record.real_path, record) for record in map(_as_file, stale))
-                for key, record in self.tracker.readers.all().items():
-                    real = record.real_path
-                    loaded = key in holdings.live and self._access(record).how in (READ, IMPORTED)
-                    if loaded and databases.file_of(real) == real:
-                        product = self.tracker.products.get(real)
-                        cause = product.run.label if product and product.version == record.seen else None
-                        files.loaded[real] = record._replace(cause=cause)
-        return files
+                found = self._survey()[0]
+                # An old output under a cell that has run again is the person's to see, and no news of a file.
+                held = merged(
+                    [*(c.origins for c in found.cells), *found.variables.values(), self._in_modules()]
+                )
+                stale.update(
+                    (s.real, s.record(d, found.cause_of(s))) for s, d in found.stale.items() if s in held
+                )
+                for stamp in sorted(found.stamps, key=lambda stamp: stamp.at):
+                    if stamp.how != stamps.WRITTEN and not stamp.before_restart:
+                        made = self.tracker.products.get(stamp.real)
+                        cause = made.run.label if made and made.version == stamp.seen else None
+                        loaded[stamp.real] = stamp.record(Fingerprint(stamp.seen), cause)
+        return stale, loaded
+
+    def remember_chat(self, store_path: str | None, session_id: str) -> None:
+        self._recall()
+        self._records.chat = store_path, session_id
+        self._changed()
+
+    def remembered_chat(self) -> tuple[str | None, str] | None:
+        self._recall()
+        return self._records.chat
+
+    def _survey(self, *, look: bool = True) -> tuple[Survey, Screen]:
+        tracker = self.tracker
+        self._recall()
+        with tracker.lock:
+            cells, screen = self._cells()
+            if screen.known_from != "nowhere":
+                survey.check_order(cells)
+            runs = {cell.run.cell: cell.run for cell in cells if cell.run}
+            in_use = {name for run in runs.values() for name in run.inputs}
+            variables = {}
+            for name, variable in tracker.lineage.variables().items():
+                # A name that its cell no longer makes is left over, until a cell uses it.
+                made = variable.cell is None or (variable.cell in runs and name in runs[variable.cell].names)
+                if (made or name in in_use) and name != "_" and not tracker.lineage.is_plumbing(name):
+                    variables[name] = tracker.origins_of(name, variable)
+            found = Survey(cells, variables, self._in_modules(), tracker.disk, tracker.places.folder)
+            being_written = {real for run in tracker.running for real in list(run.written)}
+        if look:
+            found.look(in_order=screen.known_from != "nowhere", being_written=being_written)
+        return found, screen
+
+    def _in_modules(self) -> Origins:
+        return merged(loaded.origins for loaded in list(self.tracker.modules.loaded.values()))
+
+    def _cells(self) -> tuple[list[Cell], Screen]:
+        tracker, file = self.tracker, self._saved()
+        screen = self._shown or file or Screen(None, "nowhere")
+        # A cell that is running shows nothing of its last run, but its values are still there.
+        live = {**tracker.runs, **{run.cell: run for run in tracker.running if run.source}}
+        earlier = [*self._records.runs, *(run for runs in self._past.values() for run in runs)]
+        cells = survey.place(screen, sorted(live.values(), key=lambda run: run.serial), earlier, file)
+        for cell in cells:
+            if run := cell.run:
+                cell.origins = tracker.origins_of_run(run)
+                if run.ended is None and run.cell in tracker.runs:
+                    run.names |= tracker.runs[run.cell].names
+        return cells, screen
+
+    def _saved(self) -> Screen | None:
+        if self.path is None:
+            return None
+        state = self.path, fingerprints.signature(self.path)
+        if self._file is None or self._file[0] != state:
+            try:
+                self._file = state, saved.read(self.path)
+            except SinceError:  # Not saved yet, or being saved.
+                self._file = state, self._file[1] if self._file and self._file[0][0] == self.path else None
+        return self._file[1]
+
+    def _is_gone(self, run: Run) -> bool:
+        shown = self._shown
+        return bool(run.deleted or (shown and run.id and all(cell.id != run.id for cell in shown.cells)))
+
+    def _advice(self, stale: list[Stamp]) -> str | None:
+        if names := self.tracker.modules.to_reload(stale):
+            return (
+                f"Reload {', '.join(names)} (importlib.reload, or %since rerun): "
+                "running the import again does nothing."
+            )
+        return None
+
+    def _mark_changes(self, rows: list[StaleFile]) -> None:
+        for row in rows:
+            if row.cause is None and self._marked.get(row.path) != row.version:
+                self._marked[row.path] = row.version
+                self.tracker.marks.append(
+                    FileMark(row.changed_at or to_datetime(stamps.now()), row.path, "changed")
+                )
+
+    def _after_cell(self, run: Run, used: list[Stamp]) -> None:
+        if self._where():
+            with self.tracker.lock:
+                self._past.setdefault(run.cell, deque(maxlen=_RUNS_KEPT)).append(run)
+            self._changed()
+        if (run.stamps or run.written) and self.tracker.disk.is_full():
+            self.tracker.disk.make_room(self._survey(look=False)[0].origins)
+        if not self.tracking:
+            return
+        if not self._greeted and self.path:
+            self._greeted = True
+            self._greet(run)
+        if used:
+            self._nudge(self.tracker.disk.stale(used, glance=True))
+
+    def _greet(self, run: Run) -> None:
+        self._recall()
+        if not self._records.runs or any(line.split()[:1] == ["%since"] for line in run.source.splitlines()):
+            return
+        if rows := [row for row in self.report().stale if row.before_restart and row.cells]:
+            numbers = list(dict.fromkeys(number for row in rows for number in row.cells))
+            cells = f"cell{'s' * (len(numbers) > 1)} {_some(list(map(str, numbers)), 8)}"
+            files = _some([f"{self.name_of(row.path)} ({row.kind})" for row in rows])
+            print(f"since: the saved outputs of {cells} rest on {files}. See %since.", file=sys.stderr)
+
+    def _nudge(self, stale: dict[Stamp, Fingerprint]) -> None:
+        news = {}
+        for stamp in sorted(stale, key=lambda stamp: stamp.at):
+            # A file that was read since then and has gone back to that version has changed anew.
+            version, at = self._nudged.get(stamp.real, (None, 0))
+            if version != stale[stamp].version or stamp.at > at:
+                news[stamp.real] = stamp
+        if any(stamp.made_here for stamp in news.values()):  # The order on screen may excuse some.
+            confirmed = self._survey()[0].stale
+            news = {real: stamp for real, stamp in news.items() if stamp in confirmed}
+        if news:
+            self._nudged.update((real, (stale[stamp].version, stamps.now())) for real, stamp in news.items())
+            named = _some([f"{self.name_of(s.path)} ({verdict(s.record(stale[s]))})" for s in news.values()])
+            print(f"since: this cell used values from {named}. See %since.", file=sys.stderr)
+
+    def _where(self) -> tuple[Store, str] | None:
+        if not self._remember or self.path is None or disabled():
+            return None
+        return self._store or default_store(), self.path
+
+    def _changed(self) -> None:
+        if self._remember and self.path:
+            self._saver.changed()
+
+    def _recall(self) -> None:
+        """Load what earlier kernels left, once for each store and path."""
+        if (where := self._where()) is None or where == self._recalled:
+            return
+        tracker = self.tracker
+        with tracker.lock:
+            if where == self._recalled:
+                return
+            try:
+                found = records.load(*where, tracker.disk)
+            except SinceError as error:
+                self._unreadable = f"Could not read what earlier kernels recorded: {error}"
+                return
+            self._recalled, self._unreadable = where, None
+            # A notebook that was renamed keeps what it had.
+            runs = sorted([*self._records.runs, *found.runs], key=lambda run: run.at)
+            self._records = records.Records(runs, self._records.chat or found.chat)
+            for run in found.runs:  # Files and tables carry an earlier kernel's reads into this one.
+                origins = stamps.without(run.origins, {*run.written, *run.databases})
+                for stamp in stamps_in(run.origins) if run.written else ():
+                    if stamp.real in run.written and stamp.seen != ABSENT:
+                        made = tracker.products.get(stamp.real)
+                        if made is None or made.run.before_restart:
+                            tracker.products[stamp.real] = Product(stamp.seen, run, origins)
+                for name, code in run.gives.items() if run.databases else ():
+                    tracker.lineage.recall_table(name, run, origins, code)
+
+    def _save(self) -> None:
+        self._recall()
+        if (where := self._where()) is None:
+            return
+        if self._unreadable and "cannot be read" not in self._unreadable:
+            raise SinceError(self._unreadable)  # Saving now would lose what is there.
+        tracker = self.tracker
+        with tracker.lock:
+            file = self._saved()
+            runs = [*self._records.runs, *(run for runs in self._past.values() for run in runs)]
+            kept = {cell.run for cell in survey.place(file, [], runs, file)} if file else set()
+            screens = filter(None, (file, self._shown))
+            present = {
+                key for s in screens for c in s.cells for key in (c.id, stamps.source_digest(c.source))
+            }
+            counts: dict[str, int] = {}
+            strays = 0
+            for run in sorted(runs, key=lambda run: -run.at):
+                counts[run.cell] = counts.get(run.cell, 0) + 1
+                strays += (stray := run.cell not in present and run.source_digest not in present)
+                if counts[run.cell] <= _RUNS_KEPT and (not stray or strays <= _STRAYS_KEPT):
+                    kept.add(run)
+            rows = [
+                (run, merged([tracker.origins_of_run(run), run.old_output if run.has_output else NONE]))
+                for run in sorted(runs, key=lambda run: run.at)
+                if run in kept
+            ]
+            text = records.encode(rows, self._records.chat, tracker.disk)
+        _notebooks.save(*where, text)
 
 
-def _as_file(record: FileRecord) -> FileRecord:
-    """A change to a database's log is a change to the database."""
-    real = databases.file_of(record.real_path)
-    if real == record.real_path:
-        return record
-    return record._replace(real_path=real, paths=(real,), seen=f"log {record.seen}")
+def _some(names: list[str], most: int = _NAMED) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -1,20 +1,18 @@
 """What the tracker is told of the notebook on screen, and what it says in return."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
 from since._staleness import DriftKind
-
-if TYPE_CHECKING:
-    from since import Session
 
 State = Literal["fresh", "stale", "not checked"]
 KnownFrom = Literal["plugin", "saved", "nowhere"]
 
 
-class ScreenCell(NamedTuple):
+@dataclass(frozen=True)
+class ScreenCell:
     id: str | None
     kind: str  # "code", "markdown" or "raw"
     count: int | None
@@ -81,6 +79,7 @@ class StaleFile:
         changed_at: When it changed, where the file tells.
         accepted: The version that is gone was accepted, and never read.
         before_restart: An earlier kernel saw it.
+        seen_size: The size of the version that is gone, in bytes.
     """
 
     path: str
@@ -98,6 +97,7 @@ class StaleFile:
     changed_at: datetime | None = None
     accepted: bool = False
     before_restart: bool = False
+    seen_size: int | None = None
 
 
 @dataclass(frozen=True)
@@ -130,24 +130,3 @@ class Plan:
     modules: list[str]  # To reload first.
     cells: list[CellStatus]  # In the order to run them.
     skipped: list[tuple[CellStatus, str]]  # With the reason.
-
-
-class Notebook(Protocol):
-    """The tracker. Every method may be called from the widget's thread while a cell runs."""
-
-    def report(self) -> Report:
-        """Look at the files now."""
-
-    def accept(self, path: str) -> Callable[[], None] | None:
-        """Take a file as it now stands for every cell that saw it."""
-
-    def conversation(self) -> "Session | None":
-        """The one chosen, else the one last used in this kernel."""
-
-    def conversation_ids(self) -> list[str]:
-        """The choices for the picker, most recent first."""
-
-    def choose(self, session_id: str) -> None: ...
-
-    def next_block(self) -> str:
-        """The block that the model would get next, also before any conversation."""

@@ -15,7 +15,19 @@ from typing import Any
 import click
 
 from since import SinceError
-from since.cli import _chat, _demo, _doctor, _files, _history, _hooks, _mcp, _options, _sessions, _transfer
+from since.cli import (
+    _chat,
+    _check,
+    _demo,
+    _doctor,
+    _files,
+    _history,
+    _hooks,
+    _mcp,
+    _options,
+    _sessions,
+    _transfer,
+)
 from since.cli._output import FAILED, report, safe
 
 __all__ = ["main"]
@@ -86,6 +98,7 @@ def _drop_output() -> None:
     context_settings={"help_option_names": ["-h", "--help"]},
     commands=[
         _chat.chat,
+        _check.check,
         _demo.demo,
         _doctor.doctor,
         _files.forget,

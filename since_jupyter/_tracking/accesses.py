@@ -1,109 +1,254 @@
-"""The files that one statement reads and writes, from the audit hook and from the names in it."""
+"""The files that one statement reads and writes, from the calls that it really makes."""
 
+import glob
 import os
-import stat
+import re
+import shlex
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
-from pathlib import PurePath
 from types import FrameType
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from since import SinceError
-from since._db.database import in_transaction
 from since._files import fingerprints
-from since._files.ledger import Observation
-from since._staleness import ABSENT
-from since_jupyter._tracking import databases
+from since_jupyter._tracking import stamps
+from since_jupyter._tracking.calls import Afterwards, Call
 from since_jupyter._tracking.lineage import Run
-from since_jupyter._tracking.mentions import Mention, Role
 from since_jupyter._tracking.places import Places, working_folder
-from since_jupyter._tracking.readers import GONE_VERSION, TOO_MANY, Readers
-from since_jupyter._tracking.values import MOST_VALUES, matches
+from since_jupyter._tracking.stamps import DATABASE, FILE, FOLDER, PATTERN, READ, Disk, Stamp, Unseen
 
-_PASSING_ON = ("pathlib.", "codecs.")
-# They open files for ends of their own: tracebacks, imports, logs, and our hashing.
+_PASSING_ON = ("pathlib.", "codecs.", "subprocess.", "glob.", "os.", "asyncio.")
+# They open files for ends of their own: tracebacks, imports and logs.
 _BYSTANDERS = (
     *("tokenize.", "linecache.", "importlib._bootstrap", "_frozen_importlib", "zipimport.", "logging."),
     *("IPython.core.ultratb", "IPython.core.history", "IPython.extensions", "ipykernel.", "debugpy."),
-    *("importlib.metadata", "since.", "since_jupyter."),
+    "importlib.metadata",
+)
+_PATH_KEYWORDS = (
+    *("source", "path", "file", "name", "where", "dest", "sink", "target", "store", "paths", "io"),
+    *("file_name", "filename_or_obj", "filepath_or_buffer", "path_or_buf", "path_or_buffer", "path_or_paths"),
+    *("input_file", "output_file", "base_dir", "root_path", "database"),
+)
+_URL = re.compile(r"([a-z][a-z0-9+]*)://(?:[^/\s]*@)?([^?#\s]*)")
+_LONGEST_PATH = 4096
+_LONGEST_SCRIPT = 100_000
+_SHELLS = frozenset({"sh", "bash", "zsh", "dash"})
+_NAMES_ONLY = frozenset({"ls", "echo", "du", "stat", "mkdir", "pwd", "pip", "which", "date", "sleep", "true"})
+# These open no file that their command line does not name, unless they are given a folder.
+_PLAIN_TOOLS = frozenset(
+    {"cat", "cp", "cut", "diff", "grep", "gunzip", "gzip", "head", "mv", "rm", "sed", "sort", "tail", "tee"}
+    | {"touch", "tr", "uniq", "wc", "zcat"}
 )
 
 
 class Accesses:
     """Attributes are keyed by real path; `written` gives the path as it was absolute."""
 
-    def __init__(self, run: Run, places: Places, readers: Readers) -> None:
-        self._run = run
-        self._places = places
-        self._readers = readers
-        self._suspects: dict[str, tuple[str, Role, object]] = {}
-        self._heard: set[tuple[str, bool]] = set()
-        self.read: dict[str, Observation | None] = {}  # None where this run has a record of the file already.
+    def __init__(self, run: Run, places: Places, disk: Disk) -> None:
+        self.run = run
+        self.places = places
+        self.disk = disk
+        self.read: dict[str, Stamp] = {}
         self.written: dict[str, str] = {}
-        self.databases: set[str] = set()
+        self.unseen: set[Unseen] = set()
+        self.doubts: set[Unseen] = set()  # Those that `%since track` answers.
+        self.hosts: set[Unseen] = set()
+        self._suspects: dict[str, tuple[str, bool, object]] = {}  # Written if they change; else maybe read.
+        self._heard: set[tuple[str, bool]] = set()
 
-    def expect(self, mentions: Iterable[Mention]) -> None:
-        """Before the statement: note how the files that it names stand."""
-        for text, role in dict.fromkeys(mentions):
-            if role is Role.REMOTE:
-                self._run.untrackable[text] = None
-            elif role is not Role.WRITE and _is_pattern(text):
-                for path in matches(text):
-                    self._suspect(path, role)
-            else:
-                self._suspect(text, role)
-                if role is Role.READ and os.path.isdir(text):
-                    self._expect_dataset(text)
+    def is_cells(self, caller: FrameType) -> bool:
+        """Whether a call is made for the cell, and not for a traceback, an import or our own store."""
+        thread = threading.current_thread()
+        if thread in self.run.other_threads:  # One that an earlier cell left running, unless it is a pool's.
+            target = getattr(getattr(thread, "_target", None), "__module__", "")
+            if target not in ("concurrent.futures.thread", "multiprocessing.pool"):
+                return False
+        if _module_of(_asker(caller)).startswith(_BYSTANDERS):
+            return False
+        return not any(
+            module.startswith(("since.", "since_jupyter.")) and not module.endswith("._tracking.calls.")
+            for module in self._libraries(caller)
+        )
 
     def hear(self, event: str, arguments: tuple[Any, ...], caller: FrameType) -> None:
-        """During the statement, and before the call that is audited."""
-        if not isinstance(arguments[0], str | bytes | os.PathLike):
+        """An audit event, which comes before the call."""
+        first = arguments[1] if event == "subprocess.Popen" else arguments[0]
+        if event in ("subprocess.Popen", "os.system"):
+            if self.is_cells(caller):
+                self._program(first, caller, arguments[2] if len(arguments) > 2 else None)
             return
-        path = os.fsdecode(arguments[0])
-        if self._places.is_library(path) or in_transaction() or not self._on_behalf_of_cell():
-            return
-        while _module_of(caller).startswith(_PASSING_ON) and caller.f_back is not None:
-            caller = caller.f_back
-        if _module_of(caller).startswith(_BYSTANDERS):
+        path = "." if first is None and event != "socket.getaddrinfo" else _text(first)
+        if path is None or self.places.is_library(path) or not self.is_cells(caller):
             return
         if event == "open":
-            self._opened(path, arguments[2], by_cell=_module_of(caller) == "__main__.")
-        elif event == "sqlite3.connect":
-            name = unquote(urlsplit(path).path) if path.startswith("file:") else path
-            if name not in ("", ":memory:") and "mode=memory" not in path:
-                self._suspect(name, Role.DATABASE)
+            self._opened(path, arguments[2], by_cell=self._is_own(_asker(caller)))
+        elif event == "socket.getaddrinfo":
+            if not self._importing(caller):
+                self.hosts.add(Unseen(f"data from {path}"))
         elif event == "os.rename":
-            self._suspect(path, Role.WRITE)
-            self._suspect(os.fsdecode(arguments[1]), Role.WRITE)
-        elif event == "os.truncate" or arguments[1] in (
-            None,
-            -1,
-        ):  # `rmtree` gives names inside a descriptor.
-            self._suspect(path, Role.WRITE)
+            self.may_write(path)
+            self.may_write(os.fsdecode(arguments[1]))
+        elif event in ("os.truncate", "os.remove"):
+            if event == "os.truncate" or arguments[1] in (None, -1):  # `rmtree` names files in a descriptor.
+                self.may_write(path)
+        elif self._is_own(_asker(caller)):
+            self._listed(event, path, arguments, caller)
+
+    def on_read(self, call: Call) -> Afterwards:
+        for path in self._paths(call, 0):
+            self.reads(path)
+        return None
+
+    def on_write(self, call: Call, position: int = 0) -> Afterwards:
+        paths, began = list(self._paths(call, position)), fingerprints.wall_clock_ns()
+        for path in paths:
+            self.may_write(path)
+        return lambda _: self.wrote(paths, began)
+
+    def on_write_second(self, call: Call) -> Afterwards:
+        return self.on_write(call, 1)
+
+    def on_open(self, call: Call, default: str = "r") -> Afterwards:
+        mode = str(call.args[1] if len(call.args) > 1 else call.kwargs.get("mode") or default)
+        updates = "a" in mode or "+" in mode
+        flags = (
+            os.O_RDWR | os.O_TRUNC if "w" in mode or "x" in mode else os.O_RDWR if updates else os.O_RDONLY
+        )
+        for path in self._paths(call, 0):
+            if not self.places.is_library(path):
+                self._opened(path, flags, by_cell=self._is_own(_asker(call.caller)))
+        return None
+
+    def on_open_to_append(self, call: Call) -> Afterwards:
+        return self.on_open(call, "a")
+
+    def on_spawn(self, call: Call) -> Afterwards:
+        command = call.args[0] if call.args else call.kwargs.get("args")
+        more = call.kwargs.get("args") if call.args else None
+        self._program([command, *more] if more else command, call.caller, call.kwargs.get("cwd"))
+        return None
+
+    def on_start_process(self, call: Call) -> Afterwards:
+        self.doubts.add(Unseen("what another process read"))
+        return None
+
+    def reads(self, text: str) -> None:
+        """A file, a pattern, a URL, or a folder that is read as one dataset."""
+        if (path := self.local(text)) is None:
+            return
+        if glob.has_magic(path) and not os.path.lexists(path):
+            for found in self._pattern(path):
+                self._read_file(found)
+        elif os.path.isdir(path):
+            for parent, folders, names in os.walk(path):
+                folders[:] = [name for name in folders if not name.startswith(".")]
+                if stamps.TOO_MANY in self.unseen or (found_at := self.locate(parent)) is None:
+                    break
+                self.stamp(*found_at, FOLDER)
+                for name in names:
+                    self._read_file(os.path.join(parent, name))
+        else:
+            self._read_file(path)
 
     def declare(self, path: str) -> None:
         """Count a file as read, wherever it lies."""
         absolute, real = fingerprints.locate(path)
-        databases.recognise(real)
         self._note_if_held(real)
-        self._read(absolute, real)
+        self.stamp(absolute, real, FOLDER if os.path.isdir(real) else FILE)
+
+    def may_write(self, path: str, *, or_read: bool = False) -> None:
+        if (found := self.locate(path)) is not None:
+            absolute, real = found
+            if or_read:
+                self._note_if_held(real)
+            _, was_read, state = self._suspects.get(real) or ("", False, _state(real))
+            self._suspects[real] = absolute, or_read or was_read, state
+
+    def wrote(self, paths: list[str], began: int) -> None:
+        """Files, or folders of which only the files newer than `began` count."""
+        for path in paths:
+            inside = (os.path.join(parent, name) for parent, _, names in os.walk(path) for name in names)
+            # File times come from a coarser clock than ours.
+            new = [each for each in inside if (fingerprints.signature(each) or (0,) * 4)[2] > began - 2e7]
+            for found in filter(None, map(self.locate, new if os.path.isdir(path) else [path])):
+                self._write(*found)
+
+    def script(self, text: str, folder: str = "") -> None:
+        """A shell script. A file in it that changes meanwhile was written, and any other was read."""
+        for line in text[:_LONGEST_SCRIPT].splitlines():
+            lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
+            lexer.whitespace_split = True
+            try:
+                words = list(lexer)
+            except ValueError:  # A quotation that goes on in the next line.
+                words = line.split()
+            command: list[str] = []
+            for word in (*words, ";"):
+                if word not in ("|", ";", "&&", "||", "&", "("):
+                    command.append(word)
+                elif command:
+                    self._command(command, folder, expanded=not re.search(r"\$[\w{(]|`", line))
+                    command = []
 
     def settle(self) -> None:
-        """After the statement: decide what became of the files that it named."""
-        for real, (absolute, role, before) in list(self._suspects.items()):
-            if databases.is_store(real) or real in self.written:
+        """After the statement: decide what became of the files that it may have written."""
+        for real, (absolute, or_read, before) in list(self._suspects.items()):
+            if stamps.is_store(real) or real in self.written or os.path.isdir(real):
                 continue
-            changed = databases.state(real) != before
-            if changed and role is not Role.READ:
-                if not os.path.isdir(real):
-                    self._write(absolute, real)
-            elif role is not Role.WRITE and real not in self.read and self._is_data(real, role):
-                self._read(absolute, real)
-                if changed and (observation := self.read.get(real)):
-                    self.read[real] = observation._replace(seen=GONE_VERSION)
+            if _state(real) != before:
+                self._write(absolute, real)
+            elif or_read and os.path.isfile(real):
+                self.stamp(absolute, real)
+
+    def local(self, text: str) -> str | None:
+        """The path that a reader's argument stands for. A URL is noted, without its password and query."""
+        if not 0 < len(text) <= _LONGEST_PATH or "\n" in text or "\0" in text:
+            return None
+        if (url := _URL.match(text)) is None:
+            return os.path.expanduser(text)
+        if url[1] == "file":
+            return url[2]
+        self.unseen.add(Unseen(f"{url[1]}://{url[2]}"))
+        return None
+
+    def locate(self, path: str) -> tuple[str, str] | None:
+        try:
+            absolute, real = fingerprints.locate(path)
+        except (SinceError, OSError):  # The working directory may be gone.
+            return None
+        unwanted = (
+            not self.places.wanted(absolute, real) or stamps.is_store(real) or stamps.is_side_file(real)
+        )
+        return None if unwanted else (absolute, real)
+
+    def stamp(self, absolute: str, real: str, kind: str = FILE) -> Stamp | None:
+        """A run has one stamp of a file, which is of the first version that it saw."""
+        run = self.run
+        if (stamp := run.stamps.get(real)) is None:
+            if not self.disk.has_room_for(real):
+                self.unseen.add(stamps.TOO_MANY)
+                return None
+            kind = DATABASE if kind == FILE and stamps.is_database(real) else kind
+            stamp = run.stamps[real] = self.disk.stamp(absolute, real, kind, READ, run.cell, run.count)
+        stamp.was_read, stamp.tables = True, None
+        self.read[real] = stamp
+        return stamp
+
+    def _paths(self, call: Call, position: int) -> Iterator[str]:
+        given = call.args[position : position + 1] or [call.kwargs.get(name) for name in _PATH_KEYWORDS]
+        system = call.kwargs.get("filesystem")
+        if system is not None and "Local" not in type(system).__name__:
+            self.unseen.add(Unseen(f"files on {type(system).__name__}"))
+            return
+        for value in given:
+            for each in value if isinstance(value, list | tuple) else [value]:
+                if (text := _text(each)) is not None and (path := self.local(text)) is not None:
+                    yield path
+
+    def _read_file(self, path: str) -> None:
+        if not os.path.isdir(path) and not self.places.is_library(path):
+            self._opened(path, os.O_RDONLY, by_cell=True)
 
     def _opened(self, path: str, flags: int, *, by_cell: bool) -> None:
         writing = bool(flags & (os.O_WRONLY | os.O_RDWR))
@@ -112,112 +257,116 @@ class Accesses:
         if once in self._heard:
             return
         self._heard.add(once)
-        if (found := self._locate(path)) is None or os.path.isdir(found[1]):
+        if (found := self.locate(path)) is None or os.path.isdir(found[1]):
             return
         absolute, real = found
         exists = os.path.exists(real)
         if exists and not os.path.isfile(real):
-            self._run.untrackable[absolute] = None
+            self.unseen.add(Unseen(absolute))
         elif not writing:
-            # Libraries look for many files of settings that are not there.
-            if exists or by_cell or real in self._suspects:
-                self._read(absolute, real)
+            if exists or by_cell:  # Libraries look for many files of settings that are not there.
+                self.stamp(absolute, real)
         elif flags & os.O_RDWR and exists and not flags & os.O_TRUNC:
-            self._read(absolute, real)
-            self._suspects[real] = absolute, Role.EITHER, databases.state(real)
+            self.stamp(absolute, real)
+            self.may_write(path)
         else:
-            self._suspects[real] = absolute, Role.WRITE, databases.state(real)
+            self.may_write(path)
             allowed = os.access(real if exists else os.path.dirname(real), os.W_OK)
             if allowed and not (exists and flags & os.O_EXCL):  # Else the open is about to fail.
                 self._write(absolute, real, appending=bool(flags & os.O_APPEND))
 
-    def _suspect(self, path: str, role: Role) -> None:
-        if (found := self._locate(path)) is None:
-            return
-        absolute, real = found
-        if role is Role.DATABASE:
-            self._readers.take_as_database(real)
-        elif role is not Role.WRITE:
-            self._note_if_held(real)
-        if databases.recognise(real):
-            self.databases.add(real)
-        if (earlier := self._suspects.get(real)) is None:
-            self._suspects[real] = absolute, role, databases.state(real)
-        elif earlier[1] is not role:
-            self._suspects[real] = absolute, Role.EITHER, earlier[2]
-            if Role.READ in (role, earlier[1]) and os.path.isfile(real):
-                self._read(absolute, real)
-
-    def _expect_dataset(self, folder: str) -> None:
-        files = (os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names)
-        if self._may_be_dataset(os.path.realpath(folder)):
-            for path in islice(files, MOST_VALUES):
-                self._suspect(os.path.dirname(path), Role.READ)
-                self._suspect(path, Role.READ)
-
-    def _is_data(self, real: str, role: Role) -> bool:
-        try:
-            mode = os.stat(real).st_mode
-        except OSError:
-            return False
-        return stat.S_ISREG(mode) or (stat.S_ISDIR(mode) and role is Role.READ and self._may_be_dataset(real))
-
-    def _may_be_dataset(self, real: str) -> bool:
-        """A folder that holds the notebook holds much else, and "." or "/" may be only a separator."""
-        homes = filter(None, (self._places.folder, working_folder()))
-        return not any(PurePath(home).is_relative_to(real) for home in homes)
-
-    def _locate(self, path: str) -> tuple[str, str] | None:
-        try:
-            absolute, real = fingerprints.locate(path)
-        except (SinceError, OSError):  # The working directory may be gone.
-            return None
-        if (
-            not self._places.wanted(absolute, real)
-            or databases.is_store(real)
-            or databases.is_side_file(real)
-        ):
-            return None
-        databases.recognise(real)
-        return absolute, real
-
-    def _read(self, absolute: str, real: str) -> None:
-        if real in self.read:
-            return
-        if real in self._run.read or real in self._run.written:
-            self.read[real] = None
-        elif not self._readers.has_room_for(real):
-            self._run.untrackable[TOO_MANY] = None
-        else:
-            observation = self.read[real] = self._readers.look(absolute, real)
-            if observation.seen != ABSENT:
-                self.read.update({log: self._readers.look(log, log) for log in databases.logs(real)})
-
     def _write(self, absolute: str, real: str, *, appending: bool = False) -> None:
-        if not (appending or real in self._run.read or real in self.read or real in self._run.written):
-            self._run.overwrites.add(real)
-        paths = {real: absolute} | {log: log for log in databases.logs(real)}
-        self.written.update(paths)
-        self._run.written.update(paths)
+        run = self.run
+        if real not in run.written and real not in run.stamps:
+            (run.appends if appending else run.overwrites).add(real)
+        self.written[real] = run.written[real] = absolute
+
+    def _listed(self, event: str, path: str, arguments: tuple[Any, ...], caller: FrameType) -> None:
+        if event == "glob.glob/2":
+            if not _module_of(caller).startswith("pathlib."):
+                pattern = path if arguments[1] else path.replace("**", "*")
+                self._pattern(os.path.join(glob.escape(_text(arguments[2]) or ""), pattern))
+        elif event.startswith("pathlib."):
+            between = ["**"] if event.endswith("rglob") else []
+            self._pattern(os.path.join(glob.escape(path), *between, os.fspath(arguments[1])))
+        else:
+            asked = self._is_own(caller) or caller.f_code.co_name in ("iterdir", "walk", "_walk")
+            if asked and os.path.isdir(path) and (found := self.locate(path)):
+                self.stamp(*found, FOLDER)
+
+    def _pattern(self, pattern: str) -> list[str]:
+        """Its matches. Which they are is stamped too, so that a new one counts as a change."""
+        whole = os.path.normpath(os.path.join(glob.escape(working_folder() or ""), pattern))
+        if self.locate(whole) is None:
+            return []
+        self.stamp(whole, whole, PATTERN)
+        found = stamps.matches(pattern)
+        if len(found) > stamps.MOST_FILES:
+            self.unseen.add(stamps.TOO_MANY)
+        return found
+
+    def _program(self, command: Any, caller: FrameType, folder: Any) -> None:
+        if self._importing(caller) or "IPython.core.magics.script." in self._libraries(caller):
+            return  # Libraries probe the machine as they load, and a cell's script is read from its text.
+        where = _text(folder) or ""
+        if (line := _text(command)) is not None:
+            self.script(line, where)
+        elif type(command) in (list, tuple) and (words := [*filter(None, map(_text, command))]):
+            if os.path.basename(words[0]) in _SHELLS and "-c" in words[:-1]:
+                self.script(words[words.index("-c") + 1], where)
+            else:
+                self._command(words, where, expanded=True)
+
+    def _command(self, words: list[str], folder: str, *, expanded: bool) -> None:
+        program = os.path.basename(words[0])
+        names_only = program in _NAMES_ONLY or words[1:3] == ["-m", "pip"]
+        plain = expanded and (names_only or program in _PLAIN_TOOLS)
+        for before, word in zip(["", *words], words, strict=False):
+            if (path := self.local(word if "://" in word else word.rpartition("=")[2])) is None:
+                continue
+            path = os.path.join(folder, path)
+            if before in (">", ">>"):
+                self.may_write(path)
+            elif not names_only and (before or os.sep in word):
+                wild = "*" in path and "." in path and not os.path.lexists(path)
+                for each in self._pattern(path) if wild else [path]:
+                    plain &= not os.path.isdir(each)
+                    self.may_write(each, or_read=True)
+        if not plain:
+            self.doubts.add(Unseen(f"what the program {program.partition('=')[0]} read"))
 
     def _note_if_held(self, real: str) -> None:
         """A file that was opened unseen and is open still may be a database under any name."""
-        if not self._readers.knows(real) and os.path.isfile(real):
+        if not self.disk.knows(real) and real not in self.run.written and os.path.isfile(real):
             found = os.stat(real)
-            if (found.st_dev, found.st_ino) in self._held and not self._run.written.get(real):
-                databases.note(real)
+            if (found.st_dev, found.st_ino) in self._held:
+                stamps.note_database(real)
 
     @cached_property
     def _held(self) -> set[tuple[int, int]]:
-        return databases.open_inodes()
+        return stamps.open_inodes()
 
-    def _on_behalf_of_cell(self) -> bool:
-        """A thread that an earlier cell left running is not this cell's, unless it is a pool's."""
-        thread = threading.current_thread()
-        if thread not in self._run.other_threads:
-            return True
-        target = getattr(thread, "_target", None)
-        return getattr(target, "__module__", "") in ("concurrent.futures.thread", "multiprocessing.pool")
+    def _is_own(self, frame: FrameType) -> bool:
+        name = frame.f_code.co_filename
+        return _module_of(frame) == "__main__." or not (name.startswith("<") or self.places.is_library(name))
+
+    def _libraries(self, frame: FrameType | None) -> Iterator[str]:
+        """The modules between a call and the person's own code."""
+        while frame is not None and not self._is_own(frame):
+            yield _module_of(frame)
+            frame = frame.f_back
+
+    def _importing(self, caller: FrameType) -> bool:
+        return any("importlib" in module for module in self._libraries(caller))
+
+
+def _asker(frame: FrameType) -> FrameType:
+    """Past the functions that only pass a call on, IPython's `open` among them."""
+    while frame.f_back and (
+        _module_of(frame).startswith(_PASSING_ON) or frame.f_code.co_name == "_modified_open"
+    ):
+        frame = frame.f_back
+    return frame
 
 
 def _module_of(frame: FrameType) -> str:
@@ -225,8 +374,11 @@ def _module_of(frame: FrameType) -> str:
     return f"{frame.f_globals.get('__name__')}."
 
 
-def _is_pattern(text: str) -> bool:
-    """A bare `*` is more often SQL's or arithmetic's, and `.*` a regular expression's."""
-    wild = "*" in text or "?" in text or "[" in text
-    named = any(map(str.isalnum, text)) and ("." in text or "/" in text)
-    return wild and named and not os.path.lexists(text)
+def _text(value: Any) -> str | None:
+    if isinstance(value, bytes) and (len(value) > _LONGEST_PATH or b"\n" in value):  # Data, not a name.
+        return None
+    return os.fsdecode(value) if isinstance(value, str | bytes | os.PathLike) else None
+
+
+def _state(real: str) -> object:
+    return stamps.database_version(real) if stamps.is_database(real) else fingerprints.signature(real)

@@ -1,82 +1,297 @@
-"""Databases are judged by stat alone: closing any descriptor on one drops the process's locks on it."""
+"""SQLite and DuckDB: the queries that really ran, and the tables that carry data from cell to cell."""
 
+import _thread
 import os
-from contextlib import suppress
+import re
+import threading
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote, urlsplit
+from weakref import WeakKeyDictionary
 
-from since._db import targets
 from since._files import fingerprints
-from since._staleness import ABSENT, FileRecord
+from since._notebooks import definitions_in
+from since._staleness import ABSENT
+from since_jupyter._tracking import sql, stamps
+from since_jupyter._tracking.accesses import Accesses
+from since_jupyter._tracking.calls import Afterwards, Call
+from since_jupyter._tracking.lineage import Lineage, is_connection, package_of
+from since_jupyter._tracking.sql import Query
+from since_jupyter._tracking.stamps import DATABASE, WRITTEN, Unseen, digest
 
-_SUFFIXES = (".db", ".db3", ".sqlite", ".sqlite3", ".duckdb", ".ddb", ".gpkg")
-_LOGS = ("-wal", ".wal")  # SQLite's and DuckDB's. A commit may move nothing else.
-_SIDE_FILES = (*_LOGS, "-shm", "-journal")
-_CONNECTION_MODULES = ("sqlite3", "duckdb", "_duckdb", "sqlalchemy.engine", "sqlalchemy.orm.session")
-
-# For the process, as the ledger's own list is, so that it outlives a reload of the extension.
-_known: set[str] = set()
-_database_of_log: dict[str, str] = {}
-
-
-def note(real: str) -> None:
-    if not is_store(real):
-        _known.add(real)
-        _database_of_log.update(dict.fromkeys(logs(real), real))
-        for path in (real, *logs(real)):
-            targets.note_open_database(path)
+_FRAMES = ("pandas", "polars", "pyarrow", "duckdb", "_duckdb", "numpy")
+_ROWS = re.compile(r"[^;']*?\bvalues\s*\(", re.I)
+_LONGEST_QUERY = 200_000
 
 
-def recognise(real: str) -> bool:
-    if real not in _known and real.lower().endswith(_SUFFIXES):
-        note(real)
-    return real in _known
+@dataclass(eq=False)
+class Database:
+    label: str
+    is_sqlite: bool
+    files: dict[str, str] = field(default_factory=dict)  # Its own and those attached, by real path.
+    names: set[str] = field(default_factory=set)  # Of its tables, in the lineage.
+    views: dict[str, Query] = field(default_factory=dict)
+    created: set[str] = field(default_factory=set)
+    pending: set[str] = field(default_factory=set)  # Tables written since its file last moved.
+
+    def name_of(self, table: str) -> str:
+        """No variable's name begins like this. Those with "/" outlast the kernel."""
+        name = ("/" if self.files else ":") + digest(self.label, table.lower())
+        self.names.add(name)
+        return name
 
 
-def is_store(real: str) -> bool:
-    """Whether it is one of our own stores."""
-    return targets.is_open_database(real) and real not in _known and real not in _database_of_log
+class Databases:
+    def __init__(self, lineage: Lineage, traced: Callable[[Database, str], None]) -> None:
+        self.lineage = lineage
+        self.traced = traced
+        self.known: dict[str, Database] = {}
+        self.of_connection: WeakKeyDictionary[Any, Database] = WeakKeyDictionary()
+        self.default = Database("duckdb", is_sqlite=False)
 
 
-def is_side_file(real: str) -> bool:
-    owners = [real.removesuffix(suffix) for suffix in _SIDE_FILES if real.endswith(suffix)]
-    return any(recognise(owner) or is_store(owner) for owner in owners)
+class Queries:
+    """What one statement does to databases."""
+
+    def __init__(self, databases: Databases, accesses: Accesses, use: Callable[[str], None]) -> None:
+        self._databases = databases
+        self._accesses = accesses
+        self._use = use
+        self._before: dict[Database, dict[str, str]] = {}
+        self._heard: set[tuple[Database, str]] = set()
+        self._inserting: tuple[Database | None, str] = None, ""
+        self._ending = False
+        self._if_new: set[Database] = set()
+        self.ran = False
+        self.tables: dict[str, bool] = {}  # Those written, and whether their old rows are gone.
+
+    def expect_closing(self) -> None:
+        """Closing a connection may move its log into the file, which changes no row."""
+        self._ending = True
+        for database in list(self._databases.known.values()):
+            self._touch(database)
+
+    def on_connect_sqlite(self, call: Call) -> Afterwards:
+        database = self._connect(call, is_sqlite=True)
+
+        def listen(connection: Any) -> None:
+            tracing = _tracing(database, self._databases.traced)
+            next(tracing)
+            connection.set_trace_callback(tracing.send)
+
+        return listen
+
+    def on_connect_duckdb(self, call: Call) -> Afterwards:
+        return self._belongs_to(self._connect(call, is_sqlite=False))
+
+    def on_cursor(self, call: Call) -> Afterwards:
+        return self._belongs_to(self._database(call))
+
+    def on_query(self, call: Call) -> Afterwards:
+        text = call.args[0] if call.args else call.kwargs.get("query")
+        text = text if isinstance(text, str) else getattr(text, "query", "")
+        given = (
+            call.args[1] if len(call.args) > 1 else call.kwargs.get("params", call.kwargs.get("parameters"))
+        )
+        began = fingerprints.wall_clock_ns()
+        saves = self.hear(self._database(call), text, given)
+        return lambda _: self._accesses.wrote(saves, began)
+
+    def on_read_table(self, call: Call) -> Afterwards:
+        self._apply(self._database(call), Query("select", {_table(call): None}))
+        return None
+
+    def on_replace_table(self, call: Call) -> Afterwards:
+        self._apply(self._database(call), Query("create", target=_table(call).lower(), replaces=True))
+        return None
+
+    def on_extend_table(self, call: Call) -> Afterwards:
+        self._apply(self._database(call), Query("insert", target=_table(call).lower()))
+        return None
+
+    def hear(self, database: Database, text: str, parameters: Any = None) -> list[str]:
+        """A query that is about to run. Returns the files that it saves."""
+        if self._inserting[0] is database and text.startswith(self._inserting[1]):
+            return []  # SQLite reports each row of a bulk insert.
+        if rows := _ROWS.match(text, 0, 2000):
+            self._inserting = database, rows[0]
+        elif len(text) > _LONGEST_QUERY:
+            self._accesses.unseen.add(Unseen("what a very long query read"))
+        if parameters is None and (database, text) in self._heard:
+            return []
+        if len(self._heard) < 1000:
+            self._heard.add((database, text))
+        saves: list[str] = []
+        for query in sql.queries(text[:_LONGEST_QUERY]):
+            if query.from_parameters:
+                query.files += _strings(parameters)
+            saves += filter(None, map(self._accesses.local, query.saves))
+            self._apply(database, query)
+        return saves
+
+    def settle(self) -> None:
+        """After the statement: a file that it moved is no news to those who read other tables."""
+        run, disk = self._accesses.run, self._accesses.disk
+        for database, versions in self._before.items():
+            moved = {
+                real: now for real, was in versions.items() if (now := stamps.database_version(real)) != was
+            }
+            if database in self._if_new and not moved:
+                self._accesses.unseen.add(Unseen("what an existing table was made from"))
+            for real, now in moved.items():
+                checkpointed = self._ending and "+" in versions[real] and "+" not in now
+                created = versions[real] == ABSENT
+                if not (database.pending or checkpointed or created):
+                    continue  # Someone else did.
+                changed = _with_dependents(database, real)
+                for stamp in disk.stamps_of(real):
+                    apart = changed == set() or (
+                        changed and stamp.tables is not None and not changed & stamp.tables
+                    )
+                    if stamp.seen == versions[real] and (
+                        apart or not stamp.was_read or stamp is run.stamps.get(real)
+                    ):
+                        stamp.seen = now
+                if database.pending:
+                    run.databases[real] = path = database.files[real]
+                    disk.causes[real] = now, run.cell, run.count
+                    if real not in run.stamps:
+                        run.stamps[real] = disk.stamp(path, real, DATABASE, WRITTEN, run.cell, run.count)
+                elif (cause := disk.causes.get(real)) and cause[0] == versions[real]:
+                    disk.causes[real] = now, *cause[1:]
+            if moved:
+                database.pending = set()
+
+    def _connect(self, call: Call, *, is_sqlite: bool) -> Database:
+        name = os.fsdecode(call.args[0] if call.args else call.kwargs.get("database", ""))
+        if name == ":default:":
+            return self._databases.default
+        in_memory = not name or ":memory:" in name or "mode=memory" in name
+        path = unquote(urlsplit(name).path) if name.startswith("file:") else name
+        found = None if in_memory else self._accesses.locate(path)
+        run, known = self._accesses.run, self._databases.known
+        run.connections += 1
+        shared = name not in ("", ":memory:")
+        label = found[1] if found else name if shared else f"{run.cell} {run.connections}"
+        if label in known and (not os.path.exists(label) if found else not shared):
+            self._databases.lineage.forget(known.pop(label).names)
+        database = known.setdefault(label, Database(label, is_sqlite))
+        if found:
+            self._attach(database, *found)
+        self._ending = True  # The name may have held the last connection.
+        return database
+
+    def _attach(self, database: Database, absolute: str, real: str) -> None:
+        self._accesses.disk.take_as_database(real)
+        database.files[real] = absolute
+        self._touch(database).setdefault(real, stamps.database_version(real))
+
+    def _belongs_to(self, database: Database) -> Afterwards:
+        return lambda connection: self._databases.of_connection.__setitem__(connection, database)
+
+    def _database(self, call: Call) -> Database:
+        owner = call.kwargs.get("connection") if call.receiver is None else call.receiver
+        connection = owner if owner is None or is_connection(owner) else getattr(owner, "_con", None)
+        databases = self._databases
+        return (
+            databases.default
+            if connection is None
+            else databases.of_connection.get(connection, databases.default)
+        )
+
+    def _touch(self, database: Database) -> dict[str, str]:
+        if database not in self._before:
+            self._before[database] = {real: stamps.database_version(real) for real in database.files}
+        return self._before[database]
+
+    def _apply(self, database: Database, query: Query) -> None:
+        self.ran = True
+        self._touch(database)
+        path = query.attaches and query.attaches != ":memory:" and self._accesses.local(query.attaches)
+        if path and (found := self._accesses.locate(path)):
+            self._attach(database, *found)
+        if query.verb == "rollback":
+            database.pending = set()
+        if not query.is_view:
+            self._read(database, query, set())
+        if query.target is not None and query.verb != "pragma":
+            database.pending.add(query.target)
+        if query.target:
+            name = database.name_of(query.target)
+            if query.only_if_new and database.files and query.files and not self._databases.lineage.get(name):
+                self._if_new.add(database)
+            if query.replaces:
+                database.views.pop(query.target, None)
+                database.created.add(query.target)
+            elif name not in self.tables:
+                self._use(name)
+            if query.is_view:
+                database.views[query.target] = query
+            self.tables[name] = query.replaces or self.tables.get(name, False)
+
+    def _read(self, database: Database, query: Query, entered: set[str]) -> None:
+        accesses, lineage = self._accesses, self._databases.lineage
+        for text in query.files if not database.is_sqlite else ():
+            accesses.reads(text)
+        if query.computed:
+            accesses.doubts.add(Unseen("a file whose name a query worked out"))
+        for spelled in query.reads:
+            table = spelled.lower()
+            name = database.name_of(table)
+            made_here = bool(lineage.get(name)) or name in self.tables
+            if name not in self.tables:
+                self._use(name)
+            if (
+                not (made_here or database.is_sqlite)
+                and package_of(lineage.namespace.get(spelled)) in _FRAMES
+            ):
+                self._use(spelled)
+            if table in database.views and table not in entered:
+                self._read(database, database.views[table], entered | {table})
+            for real, absolute in database.files.items():
+                first = accesses.run.stamps.get(real)
+                tables = first.tables if first and first.was_read else set[str]()
+                if stamp := accesses.stamp(absolute, real, DATABASE):
+                    stamp.made_here = made_here and (stamp.made_here or not tables)
+                    stamp.tables = None if tables is None else tables | {table}
 
 
-def logs(real: str) -> list[str]:
-    return [real + suffix for suffix in _LOGS] if real in _known else []
+def _tracing(database: Database, traced: Callable[[Database, str], None]) -> Generator[None, str, None]:
+    """SQLite's trace callback. It drops what a callback raises, so Ctrl-C must be caught and sent again."""
+    while True:
+        try:
+            while True:
+                traced(database, (yield))
+        except KeyboardInterrupt:
+            threading.Timer(0.01, _thread.interrupt_main).start()
 
 
-def file_of(real: str) -> str:
-    """The database of a log, and any other path as it is."""
-    return _database_of_log.get(real, real)
+def _with_dependents(database: Database, real: str) -> set[str] | None:
+    """The tables written, and the views and tables that change with them. None where that is unknown."""
+    changed = database.pending - {""}
+    if not changed or not database.is_sqlite:
+        return changed if changed <= database.created else None
+    if (definitions := definitions_in(real)) is None:
+        return None
+    links = [(kind, name.lower(), sql.words(text)) for kind, name, text in definitions]
+    for _ in links:
+        before = len(changed)
+        for kind, name, words in links:
+            if words & changed and (kind in ("view", "trigger") or "cascade" in words):
+                changed |= words if kind == "trigger" else {name}
+        if len(changed) == before:
+            break
+    return changed
 
 
-def state(real: str) -> object:
-    """Differs after a write to a file, or to its log."""
-    written = [found[:2] for found in map(fingerprints.signature, logs(real)) if found and found[0]]
-    return fingerprints.signature(real), written
+def _table(call: Call) -> str:
+    given = call.args[0] if call.args else call.kwargs.get("table_name", call.kwargs.get("view_name"))
+    return str(given).rpartition(".")[2].strip('"')
 
 
-def is_false_alarm(record: FileRecord) -> bool:
-    """Merely connecting creates a log, sets its owner and removes it again."""
-    if record.real_path not in _database_of_log:
-        return False
-    now = record.disk.signature
-    if record.disk.version == ABSENT or now is None or now[0] == 0:
-        return True
-    return record.seen.split(":")[1:3] == record.disk.version.split(":")[1:3]
-
-
-def is_connection(value: object) -> bool:
-    kind = type(value)
-    return str(kind.__module__).startswith(_CONNECTION_MODULES) and kind.__name__ != "Row"
-
-
-def open_inodes() -> set[tuple[int, int]]:
-    """The files that this process holds open, where the system tells."""
-    held = set()
-    with suppress(OSError):
-        for name in os.listdir("/dev/fd"):
-            with suppress(OSError):
-                found = os.fstat(int(name))
-                held.add((found.st_dev, found.st_ino))
-    return held
+def _strings(parameters: Any) -> list[str]:
+    values = list(parameters.values()) if isinstance(parameters, dict) else parameters
+    if isinstance(values, list | tuple):
+        return [text for value in values for text in _strings(value)]
+    return [values] if isinstance(values, str) and ("." in values or os.sep in values) else []

@@ -1,146 +1,256 @@
-"""Which records of the ledger each variable and each cell rests on."""
+"""What each run of a cell, each variable and each table rests on."""
 
+import ast
 import io
+import os
+import re
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
-from since._db.files import Key
-from since_jupyter._tracking import databases
-from since_jupyter._tracking.mentions import Mention, Role
-from since_jupyter._tracking.syntax import Facts, called_name
+from since_jupyter._tracking.stamps import NONE, Origins, Stamp, digest, merged, now
+from since_jupyter._tracking.syntax import Facts, only_looks, root_of
 
-Origins = frozenset[Key]
-NONE: Origins = frozenset()
+_TABLES = (":", "/")  # See `Database.name_of`.
+_UNCHANGING = (str, bytes, int, float, bool, complex, tuple, frozenset, range, type(None))
+_FRAMES = frozenset({"pandas", "polars", "numpy", "pyarrow", "xarray", "duckdb", "_duckdb", "pathlib"})
+_CHANGES_FRAME = frozenset(
+    {"insert", "update", "pop", "extend", "append", "fill", "put", "resize", "partition", "scatter"}
+    | {"insert_column", "replace_column", "drop_in_place", "load"}
+)
+_CONNECTIONS = ("Connection", "Cursor", "Engine", "Session")
+_DRIVERS = ("sqlite3", "duckdb", "_duckdb", "sqlalchemy", "psycopg", "pymysql", "pyodbc", "adbc_")
 
 
-def merged(parts: Iterable[Origins]) -> Origins:
-    """The union. Names that come from one source share one set, however many files it has."""
-    distinct = list({id(part): part for part in parts if part}.values())
-    return distinct[0] if len(distinct) == 1 else NONE.union(*distinct)
+class Taken(NamedTuple):
+    """What `from module import name` gave. A reload leaves it behind, but `%autoreload` patches code."""
+
+    module: str
+    load: int
+    origins: Origins
+    is_code: bool
 
 
 @dataclass(eq=False)
 class Run:
-    """One execution of a cell."""
+    """One execution of a cell, in this kernel or in an earlier one."""
 
-    cell: str  # The front end's id for the cell, else its source.
-    source: str
-    serial: int
-    count: int
-    other_threads: set[threading.Thread]
-    folder: str | None  # The working directory that it began in.
+    cell: str  # Tells the cell from others, and survives cutting and pasting it.
+    id: str | None
+    source_digest: str
+    count: int | None
+    at: int = field(default_factory=now)
+    ended: int | None = None
     origins: Origins = NONE
-    inherited: Origins = NONE  # Those that came through variables.
+    # By the digest of a name, a digest of the code that its value came from: as used, and as left.
+    takes: dict[str, str] = field(default_factory=dict)
+    gives: dict[str, str] = field(default_factory=dict)
+    written: dict[str, str] = field(default_factory=dict)
+    databases: dict[str, str] = field(default_factory=dict)  # Those written.
+    overwrites: set[str] = field(default_factory=set)  # Written without being read first.
+    appends: set[str] = field(default_factory=set)
+    chats: bool = False
+    output: str | None = None  # A digest of what it showed, where that is known.
+    has_output: bool = False
+    old_output: Origins = NONE  # What the output on screen rests on, after a run out of place.
+    before_restart: bool = False
+    # The rest is not remembered.
+    source: str = ""
+    serial: int = 0
+    folder: str | None = None  # The working directory that it began in.
+    other_threads: set[threading.Thread] = field(default_factory=set)
+    deleted: int | None = None
+    stamps: dict[str, Stamp] = field(default_factory=dict)
+    inherited: Origins = NONE  # What came through variables.
     declared: Origins = NONE  # By `%since track`, for the rest of the cell.
+    imported: list[Taken] = field(default_factory=list)
     modules: set[str] = field(default_factory=set)  # Imported whole, so a reload refreshes them.
     follows: set[str] = field(default_factory=set)  # The cells whose results it used.
+    rebuilds: set[str] = field(default_factory=set)  # The cells that made what it builds on.
     inputs: dict[str, str | None] = field(default_factory=dict)  # Other cells' values, and who bound each.
     binds: set[str] = field(default_factory=set)
-    read: set[str] = field(default_factory=set)
-    written: dict[str, str] = field(default_factory=dict)
-    overwrites: set[str] = field(default_factory=set)  # Written without being read first.
-    untrackable: dict[str, None] = field(default_factory=dict)
-
-    @property
-    def reader(self) -> str:
-        return f"run {self.serial}"
+    names: set[str] = field(default_factory=set)  # Those that it might have bound.
+    connections: int = 0
 
     @property
     def label(self) -> str:
         return f"cell {self.count}"
 
 
-@dataclass
+class Part(NamedTuple):
+    """What one cell put into a value."""
+
+    serial: int
+    origins: Origins
+    code: str
+    grows: bool = False
+
+
+@dataclass(eq=False)
 class Variable:
     identity: int  # Of its value. Holding the value itself would keep it alive.
     cell: str | None = None
-    serial: int = 0  # Of the run that bound it.
-    origins: Origins = NONE
-    # What cells put into it in place, in their order, each with the serial of the run that did.
-    additions: dict[str, tuple[int, Origins]] = field(default_factory=dict)
+    bound: Part = field(default=Part(0, NONE, ""))
+    additions: dict[str, Part] = field(default_factory=dict)  # By cell, in their order.
     body: Facts | None = None
-    databases: frozenset[str] = frozenset()  # Of a connection, which reads afresh at each use.
+    taken: Taken | None = None
+    kept: dict[str, Origins] = field(default_factory=dict)  # What its cache may hold, by function.
+    made_by: set[str] = field(default_factory=set)  # The cells behind the earlier value that it was built on.
+    is_history: bool = False  # A chat's messages: what was said stays said, whatever the files do.
 
-    def parts(self, run: Run | None = None) -> Iterator[tuple[str | None, Origins]]:
+    def parts(self, run: Run | None = None) -> Iterator[tuple[str | None, Part]]:
         """A cell that runs again is about to replace what it added, and comes before later additions."""
-        yield self.cell, self.origins
-        for cell, (serial, origins) in self.additions.items():
-            if run is not None and cell == run.cell and serial != run.serial:
+        yield self.cell, self.bound
+        for cell, part in self.additions.items():
+            if run is not None and cell == run.cell and not part.grows:
+                if part.serial == run.serial:
+                    yield cell, part
                 return
-            yield cell, origins
+            yield cell, part
+
+    def origins(self, run: Run | None = None) -> Origins:
+        return NONE if self.is_history else merged(part.origins for _, part in self.parts(run))
+
+    def code(self, run: Run | None = None) -> str:
+        first, *rest = (part.code for _, part in self.parts(run))
+        return digest(first, *rest) if rest else first
 
 
 class Lineage:
     def __init__(self, namespace: dict[str, Any]) -> None:
         self.namespace = namespace
         self._variables: dict[str, Variable] = {}
+        self._tables: dict[str, Variable] = {}
 
     def get(self, name: str) -> Variable | None:
-        """None also where the name was deleted or bound again out of our observation."""
+        """None also where the name was deleted or bound again unobserved."""
+        if name.startswith(_TABLES):
+            return self._tables.get(name)
         variable = self._variables.get(name)
         alive = variable and name in self.namespace and id(self.namespace.get(name)) == variable.identity
         return variable if alive else None
 
     def variables(self) -> dict[str, Variable]:
-        return {name: variable for name in self._variables if (variable := self.get(name))}
+        return {name: variable for name in list(self._variables) if (variable := self.get(name))}
 
     def module(self, name: str) -> str | None:
         value = self.namespace.get(name)
         return vars(value).get("__name__") if type(value) is ModuleType else None
 
-    def is_stream(self, name: str) -> bool:
-        return issubclass(type(self.namespace.get(name)), io.IOBase)
+    def is_plumbing(self, name: str) -> bool:
+        """An open file or a connection, which no one takes for data."""
+        value = self.namespace.get(name)
+        return issubclass(type(value), io.IOBase) or is_connection(value)
 
     def follow_calls(self, facts: Facts) -> None:
-        """Add to a statement what the notebook's own functions in it would do."""
+        """Add to a statement what the notebook's own functions in it would do, and what its calls change."""
         followed: set[str] = set()
         while waiting := facts.uses - followed:
             followed |= waiting
             for name in waiting:
                 if (variable := self.get(name)) and variable.body:
                     facts.absorb(variable.body)
+        for call in facts.effects:
+            name = root_of(call.func) or ""
+            if isinstance(call.func, ast.Attribute):
+                if name and self._changes_receiver(call, call.func):
+                    facts.changes.add(name)
+            elif (variable := self.get(name)) and variable.body and variable.body.changes_arguments:
+                given = [*call.args, *(keyword.value for keyword in call.keywords)]
+                names = {each for each in map(root_of, given) if each and self.is_mutable(each)}
+                facts.changes |= names
+                facts.grows |= names if variable.body.grows else set()
 
-    def handles(self, facts: Facts) -> Iterator[Mention]:
-        """The files behind the connections and the files open for writing that a statement uses."""
-        only_ends = facts.calls and all(called_name(call) in ("close", "commit") for call in facts.calls)
-        role = Role.WRITE if only_ends else Role.DATABASE
-        for name in facts.uses:
-            value = self.namespace.get(name)
-            if variable := self.get(name):
-                yield from (Mention(path, role) for path in variable.databases)
-            if type(value) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-                stream: Any = value
-                try:
-                    if stream.writable() and isinstance(stream.name, str):
-                        yield Mention(stream.name, Role.WRITE)
-                except (ValueError, AttributeError):  # Closed, or with no file behind it.
-                    continue
+    def is_mutable(self, name: str) -> bool:
+        return name in self.namespace and type(self.namespace[name]) not in _UNCHANGING
 
-    def bind(self, name: str, run: Run | None, origins: Origins, **known: Any) -> None:
-        if name in self.namespace:
-            cell, serial = (run.cell, run.serial) if run else (None, 0)
-            self._variables[name] = Variable(id(self.namespace[name]), cell, serial, origins, **known)
+    def bind(self, name: str, run: Run | None, origins: Origins, code: str = "", **known: Any) -> None:
+        cell, serial = (run.cell, run.serial) if run else (None, 0)
+        variable = Variable(id(self.namespace.get(name)), cell, Part(serial, origins, code), **known)
+        if name.startswith(_TABLES):
+            self._tables[name] = variable
+        elif name in self.namespace:
+            self._variables[name] = variable
         else:
             self._variables.pop(name, None)
 
     def restore(self, name: str, value: object, variable: Variable) -> None:
         self.namespace[name], self._variables[name] = value, variable
 
-    def add(self, name: str, before: Variable | None, run: Run, origins: Origins) -> None:
-        """Note a change in place. `x += 1` is one, though it makes a new object."""
-        if name not in self.namespace or self.module(name) or not (before or origins):
-            return
-        variable = self._variables[name] = before or Variable(0)
-        variable.identity = id(self.namespace[name])
-        serial, earlier = variable.additions.get(run.cell, (run.serial, NONE))
-        if origins or earlier:
-            variable.additions[run.cell] = (
-                run.serial,
-                merged([origins, earlier if serial == run.serial else NONE]),
-            )
+    def recall_table(self, name: str, run: Run, origins: Origins, code: str) -> None:
+        if name.startswith("/") and (name not in self._tables or not self._tables[name].bound.serial):
+            self.bind(name, run, origins, code)
 
-    def is_connection(self, name: str) -> bool:
-        return databases.is_connection(self.namespace.get(name))
+    def forget(self, tables: Iterable[str]) -> None:
+        for name in tables:
+            self._tables.pop(name, None)
+
+    def add(self, name: str, variable: Variable, cell: str, part: Part) -> None:
+        """Note a change in place. `x += 1` is one, though it makes a new object."""
+        variable.identity = id(self.namespace.get(name))
+        (self._tables if name.startswith(_TABLES) else self._variables)[name] = variable
+        earlier = variable.additions.get(cell)
+        if earlier and (earlier.serial == part.serial or earlier.grows):
+            origins, code = merged([earlier.origins, part.origins]), digest(earlier.code, part.code)
+            part = Part(part.serial, origins, code, earlier.grows or part.grows)
+            if part.grows:
+                del variable.additions[cell]
+        variable.additions[cell] = part
+
+    def aliases(self, name: str) -> list[str]:
+        """Other names of the same object."""
+        if not self.is_mutable(name):
+            return []
+        identity = id(self.namespace[name])
+        same = [other for other, variable in self._variables.items() if variable.identity == identity]
+        return [other for other in same if other != name and self.get(other)]
+
+    def _changes_receiver(self, call: ast.Call, method: ast.Attribute) -> bool:
+        """A method that stands alone is called for its effect, unless it is there to be displayed."""
+        receiver = self._value(method.value)
+        if type(receiver) in _UNCHANGING and receiver is not None:
+            return False
+        if package_of(receiver) not in _FRAMES:
+            return not only_looks(call)
+        in_place = any(
+            keyword.arg in ("inplace", "in_place") and getattr(keyword.value, "value", True) is not False
+            for keyword in call.keywords
+        )
+        sorts = method.attr == "sort" and package_of(receiver) == "numpy"
+        return in_place or sorts or method.attr in _CHANGES_FRAME
+
+    def _value(self, node: ast.expr) -> object:
+        """The object that an expression names, or the frame that it is part of. It runs no one's code."""
+        if not isinstance(node, ast.Attribute | ast.Subscript):
+            return self.namespace.get(getattr(node, "id", ""))
+        holder: Any = self._value(node.value)
+        if package_of(holder) in _FRAMES:
+            return holder
+        if isinstance(node, ast.Attribute):
+            try:
+                return object.__getattribute__(holder, "__dict__").get(node.attr)
+            except AttributeError:
+                return None
+        if type(holder) is dict and isinstance(node.slice, ast.Constant):
+            return holder.get(node.slice.value)
+        items = holder.values() if type(holder) is dict else holder if type(holder) in (list, tuple) else ()
+        return next(iter(items), None)
+
+
+@lru_cache(maxsize=4096)
+def name_digest(name: str) -> str:
+    """What is remembered of a variable, a table or a file. It begins with "/" if that outlasts the kernel."""
+    if os.path.isabs(name) and not re.fullmatch(r"/[0-9a-f]{16}", name):
+        return "/" + digest(name)
+    return name if name.startswith(_TABLES) else digest(name)
+
+
+def is_connection(value: object) -> bool:
+    return package_of(value).startswith(_DRIVERS) and type(value).__name__.endswith(_CONNECTIONS)
+
+
+def package_of(value: object) -> str:
+    return str(type(value).__module__).partition(".")[0]

@@ -21,13 +21,11 @@ _NAMED_BY = ("XDG_CACHE_HOME", "MPLCONFIGDIR", "IPYTHONDIR", "JUPYTER_RUNTIME_DI
 
 
 class Places:
-    """Attributes: `folder` is the notebook's, and `patterns` are the person's own to ignore."""
+    """Attributes: `notebook` is its real path, `folder` its folder, and `patterns` are what to ignore."""
 
     def __init__(self, namespace: dict[str, object]) -> None:
         named = namespace.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME")
         known = isinstance(named, str) and os.path.isabs(named) and os.path.isdir(os.path.dirname(named))
-        self._notebook = os.path.realpath(str(named)) if known else None
-        self.folder = os.path.dirname(self._notebook) if self._notebook else os.getcwd()
         self.patterns: Sequence[str] = ()
         self._libraries = _prefixes(
             sysconfig.get_path("stdlib"),
@@ -47,15 +45,20 @@ class Places:
             *filter(None, map(os.environ.get, _NAMED_BY)),
         )
         self._system = roots
+        self.move_to(os.path.realpath(str(named)) if known else None)
+
+    def move_to(self, notebook: str | None) -> None:
+        self.notebook = notebook
+        self.folder = os.path.dirname(notebook) if notebook else os.getcwd()
         # A project may well live in /usr/src/app.
-        self._system_in_folder = tuple(root for root in roots if root.startswith(self.folder + os.sep))
+        self._system_in_folder = tuple(root for root in self._system if root.startswith(self.folder + os.sep))
 
     def is_library(self, path: str) -> bool:
         """A quick test that needs no system call."""
         return "site-packages" in path or path.startswith(self._libraries)
 
     def wanted(self, absolute: str, real: str) -> bool:
-        if self.is_library(real) or real == self._notebook:
+        if self.is_library(real) or real == self.notebook:
             return False
         inner = real.removeprefix(self.folder + os.sep)
         system = self._system if inner == real else self._system_in_folder

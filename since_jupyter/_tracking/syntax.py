@@ -1,6 +1,7 @@
 """What one top-level statement says: the names that it uses, binds and changes, and the calls in it."""
 
 import ast
+import re
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -11,40 +12,101 @@ Transform = Callable[[str], str]
 _RUN_PYTHON = frozenset({"time", "timeit", "prun"})
 _MAGIC_CALLS = frozenset({"run_line_magic", "run_cell_magic"})
 _SETUP_MAGICS = frozenset({"config", "load_ext", "reload_ext", "unload_ext", "since"})
+_EXPANDED = re.compile(r"[{$](\w+)")
+# Methods that leave the old content in place, so that calling them again does not replace it.
+_GROWS = re.compile(r"append\w*|extend\w*|add|insert|pop\w*|remove|discard|setdefault|partial_fit|write")
+_ONLY_LOOKS = frozenset(
+    {"get", "keys", "values", "items", "copy", "count", "index", "predict", "score", "transform", "summary"}
+    | {"print", "display", "len", "show", "savefig", "head", "describe", "close", "commit"}
+)
 
 
 @dataclass
 class Facts:
+    node: ast.AST | None = None
     uses: set[str] = field(default_factory=set)  # Read before the statement itself bound them.
     binds: set[str] = field(default_factory=set)
+    certain: set[str] = field(default_factory=set)  # If it succeeds, it has bound these.
     changes: set[str] = field(default_factory=set)
+    stores: set[str] = field(default_factory=set)  # Changed by assigning to an attribute or an item.
+    grows: set[str] = field(default_factory=set)  # Changed in a way that builds on the old content.
+    effects: list[ast.Call] = field(default_factory=list)  # Calls that stand alone.
     calls: list[ast.Call] = field(default_factory=list)
-    # What a name was given inside the statement, and whether it runs over that value's items.
-    given: dict[str, list[tuple[ast.expr, bool]]] = field(default_factory=dict)
+    texts: list[str] = field(default_factory=list)
     imports: set[str] = field(default_factory=set)
     bodies: dict[str, "Facts"] = field(default_factory=dict)  # Of functions and classes: they run later.
     declared_global: set[str] = field(default_factory=set)
-    certain: bool = False  # If it succeeds, it has bound all of `binds`.
+    loops: bool = False
     opaque: bool = False  # It may bind names that it does not spell out.
     setup: bool = False  # It only loads or configures an extension.
+    # Of a body:
+    changes_arguments: bool = False
+    keeps: bool = False  # It may hold on to what it read, as a cache does.
 
     def absorb(self, inner: "Facts") -> None:
         """Take in what running a function's body would do."""
         self.uses |= inner.uses
         self.changes |= inner.changes & inner.uses
+        self.grows |= inner.grows & inner.uses
+        self.effects += [call for call in inner.effects if root_of(call.func) in inner.uses]
         self.declared_global |= inner.declared_global
         self.calls += inner.calls
+        self.texts += inner.texts
         self.imports |= inner.imports
-        self.given = {**inner.given, **self.given}
+        self.loops |= inner.loops
+        self.keeps |= inner.keeps
 
 
-def facts_of(statement: ast.AST | None, transform: Transform) -> Facts:
+def facts_of(statement: ast.AST | None, transform: Transform = str) -> Facts:
     if statement is None:
         return Facts(opaque=True)
     reader = _Reader(transform)
-    reader.visit(statement)
-    reader.facts.certain = isinstance(statement, ast.Assign | ast.Import | ast.ImportFrom)
+    try:
+        reader.visit(statement)
+    except RecursionError:
+        names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+        return Facts(statement, {node.id for node in names if isinstance(node.ctx, ast.Load)}, opaque=True)
+    reader.facts.node, reader.facts.certain = statement, _certain([statement])
     return reader.facts
+
+
+def parsed(source: str | bytes) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Running it gives them.
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+
+
+def only_looks(call: ast.Call) -> bool:
+    return called_name(call) in _ONLY_LOOKS
+
+
+def root_of(node: ast.expr) -> str | None:
+    """The name that `name.a[b]` begins with."""
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def _certain(statements: Iterable[ast.AST]) -> set[str]:
+    names: set[str] = set()
+    for node in statements:
+        match node:
+            case ast.Assign(targets):
+                stored = (
+                    each for target in targets for each in ast.walk(target) if isinstance(each, ast.Name)
+                )
+                names.update(each.id for each in stored if isinstance(each.ctx, ast.Store))
+            case ast.AnnAssign(ast.Name(name), _, ast.expr()):
+                names.add(name)
+            case ast.Import(aliases) | ast.ImportFrom(_, aliases):
+                names.update(alias.asname or alias.name.partition(".")[0] for alias in aliases)
+            case ast.With(_, body):
+                names |= _certain(body)
+            case ast.If(_, body, otherwise):
+                names |= _certain(body) & _certain(otherwise)
+    return names - {"*"}
 
 
 def called_name(call: ast.Call) -> str:
@@ -78,7 +140,8 @@ class _Reader(ast.NodeVisitor):
         self._transform = transform
 
     def visit_Constant(self, node: ast.Constant) -> None:
-        pass
+        if isinstance(node.value, str):
+            self.facts.texts.append(node.value)
 
     def visit_Name(self, node: ast.Name) -> None:
         if not isinstance(node.ctx, ast.Load):
@@ -97,32 +160,34 @@ class _Reader(ast.NodeVisitor):
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         self.visit(node.value)
-        self._change(node.target)
+        self._change(node.target, grows=True)
         self.visit(ast.Name(node.target.id, ast.Load()) if isinstance(node.target, ast.Name) else node.target)
 
     def visit_Attribute(self, node: ast.Attribute | ast.Subscript) -> None:
         if not isinstance(node.ctx, ast.Load):
             self._change(node)
+            self.facts.stores.update(filter(None, [root_of(node)]))
         self.generic_visit(node)
 
     visit_Subscript = visit_Attribute
 
     def visit_Expr(self, node: ast.Expr) -> None:
-        # A method whose result is thrown away was called for its effect: `rows.append(x)`, `model.fit(x)`.
-        if isinstance(node.value, ast.Call) and isinstance(node.value.func, ast.Attribute):
-            self._change(node.value.func)
+        if isinstance(node.value, ast.Call):
+            self.facts.effects.append(node.value)
         self.visit(node.value)
 
     def visit_For(self, node: ast.For | ast.AsyncFor) -> None:
-        self._give([node.target], node.iter, each=True)
+        self.facts.loops = True
+        self._give([node.target], node.iter)
         self._visit_all(*node.body, *node.orelse)
 
     visit_AsyncFor = visit_For
 
     def visit_ListComp(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> None:
         outside = set(self.facts.binds)
+        self.facts.loops = True
         for loop in node.generators:
-            self._give([loop.target], loop.iter, each=True)
+            self._give([loop.target], loop.iter)
             self._visit_all(*loop.ifs)
         self._visit_all(*((node.key, node.value) if isinstance(node, ast.DictComp) else (node.elt,)))
         self.facts.binds = outside
@@ -148,7 +213,9 @@ class _Reader(ast.NodeVisitor):
 
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         self._visit_all(*node.decorator_list, *node.args.defaults, *filter(None, node.args.kw_defaults))
-        self._define(node.name, self._body(node.args, node.body))
+        body = self._body(node.args, node.body)
+        body.keeps |= any(re.search("cache|memo", ast.unparse(each), re.I) for each in node.decorator_list)
+        self._define(node.name, body)
 
     visit_AsyncFunctionDef = visit_FunctionDef
 
@@ -168,45 +235,50 @@ class _Reader(ast.NodeVisitor):
     def visit_Call(self, node: ast.Call) -> None:
         self.generic_visit(node)
         self.facts.calls.append(node)
+        called = called_name(node)
+        if isinstance(node.func, ast.Attribute) and _GROWS.fullmatch(called):
+            self._change(node.func, grows=True)
         name, line, body = magic_of(node) or ("", "", "")
-        self.facts.opaque |= name in ("run", "store") or called_name(node) in ("exec", "globals")
         self.facts.setup |= name in _SETUP_MAGICS
-        if name in _RUN_PYTHON:
-            try:
-                with warnings.catch_warnings(action="ignore"):  # The magic gives them itself.
-                    self.visit(ast.parse(self._transform(body or line)))
-            except SyntaxError:  # The line begins with the magic's options.
-                self.facts.opaque = True
+        self.facts.opaque |= called in ("exec", "globals")
+        if name in _RUN_PYTHON and (tree := parsed(self._transform(body or line))):
+            self.visit(tree)
+        elif name or (called in ("system", "getoutput") and "get_ipython" in self.facts.uses):
+            self.facts.opaque |= bool(name) and name not in _SETUP_MAGICS
+            # A magic that is to run Python may begin with options.
+            pattern = re.compile(r"\w+") if name in _RUN_PYTHON else _EXPANDED
+            self.facts.uses.update(
+                pattern.findall(f"{line} {body}" if name in _RUN_PYTHON else line or ast.unparse(node))
+            )
 
     def _visit_all(self, *nodes: ast.AST) -> None:
         for node in nodes:
             self.visit(node)
 
-    def _give(self, targets: Iterable[ast.expr], value: ast.expr, *, each: bool = False) -> None:
+    def _give(self, targets: Iterable[ast.expr], value: ast.expr) -> None:
         self.visit(value)
         for target in targets:
             self.visit(target)
-            if isinstance(target, ast.Name):
-                self.facts.given.setdefault(target.id, []).append((value, each))
+            if isinstance(target, ast.Attribute | ast.Subscript):  # As in `df["a"] = df["a"] * rate`.
+                self._change(target, grows=ast.unparse(target) in ast.unparse(value))
 
-    def _change(self, node: ast.expr) -> None:
-        while isinstance(node, ast.Attribute | ast.Subscript):
-            node = node.value
-        if isinstance(node, ast.Name):
-            self.facts.changes.add(node.id)
+    def _change(self, node: ast.expr, *, grows: bool = False) -> None:
+        if name := root_of(node):
+            self.facts.changes.add(name)
+            if grows:
+                self.facts.grows.add(name)
 
     def _body(self, parameters: ast.arguments, body: Iterable[ast.AST]) -> Facts:
-        names = [node.arg for node in ast.walk(parameters) if isinstance(node, ast.arg)]
+        names = {node.arg for node in ast.walk(parameters) if isinstance(node, ast.arg)}
         inner = _Reader(self._transform, names)
-        positional = [*parameters.posonlyargs, *parameters.args]
-        # An empty entry keeps a parameter from being taken for the global of the same name.
-        inner.facts.given = {name: [] for name in names}
-        for parameter, default in zip(reversed(positional), reversed(parameters.defaults), strict=False):
-            inner.facts.given[parameter.arg] = [(default, False)]
         inner._visit_all(*body)
-        for nested in inner.facts.bodies.values():
+        facts = inner.facts
+        for nested in facts.bodies.values():
             inner._run_now(nested)
-        return inner.facts
+        changed = facts.changes | {root_of(call.func) for call in facts.effects if call.keywords}
+        facts.changes_arguments = not names.isdisjoint(changed)
+        facts.keeps |= bool(facts.declared_global or (facts.changes - facts.grows) & (facts.uses | {"self"}))
+        return facts
 
     def _run_now(self, inner: Facts) -> None:
         inner.uses -= self.facts.binds

@@ -50,7 +50,7 @@ def test_a_later_write_replaces_an_earlier_one(kernel):
 
 
 def test_a_change_during_a_long_cell_is_not_missed(kernel, sales):
-    cell = kernel.run(f"{LOAD}\nos.system('echo 3 >> sal' + ''.join('es.csv'))")
+    cell = kernel.run(f"{LOAD}\nos.system('echo 3 >> sal$(echo es).csv')")
     assert kernel.stale() == {"sales.csv": Row("changed", [cell.count], ["text"])}
 
 
@@ -188,7 +188,7 @@ def test_autoreload_counts_as_a_reload(kernel, helpers):
 def test_rerun_shows_its_plan_and_then_carries_it_out(kernel, sales, helpers, folder):
     first = kernel.run("from helpers import price")
     kernel.run(LOAD)
-    kernel.run("open('size.txt', 'w').write(str(len(text) * price()))")
+    kernel.run("open('size.txt', 'w').write(str(len(text) * price()));")
     kernel.run("total = int(open('size.txt').read())")
     kernel.run("untouched = object()")
     sales.write_text("abc")
@@ -263,6 +263,7 @@ def test_old_records_are_dropped_and_those_in_use_are_kept(kernel, sales, folder
         (folder / f"{number}.txt").touch()
     for _ in range(4):
         kernel.run("for n in range(100):\n    open(f'{n}.txt').close()")
-    records = "len(get_ipython().magics_manager.registry['Since'].notebook.tracker.readers.all())"
+    disk = "get_ipython().magics_manager.registry['Since'].notebook.tracker.disk"
+    records = f"(__import__('gc').collect(), sum(map(len, {disk}._stamps.values())))[1]"
     assert kernel.value(records) == 102
     assert kernel.stale() == {"sales.csv": Row("changed", [user.count], ["size"])}

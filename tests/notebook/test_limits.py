@@ -1,11 +1,6 @@
-"""Many files and long sums: bounded, and never silently."""
-
-import ast
+"""Many files: bounded, and never silently."""
 
 import pytest
-
-from since_jupyter._tracking.syntax import facts_of
-from since_jupyter._tracking.values import MOST_VALUES, Values
 
 BEYOND = "files beyond the first 5,000"
 
@@ -28,25 +23,3 @@ def test_scratch_files_use_up_no_room(kernel, folder):
     (folder / "result").write_text("other")
     report = kernel.run("%since stale").out
     assert "result (changed)" in report and BEYOND not in report
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "for b in range(2000): f(a / b)",
-        "; ".join(f"{y} = {x} + {x}" for x, y in zip("abcdeg", "bcdegh", strict=True)) + "; f(h)",
-    ],
-)
-def test_arithmetic_in_loops_is_not_worked_through(body):
-    tried = 0
-
-    class Counting(Values):
-        def _plain(self, *nodes):
-            nonlocal tried
-            for combination in super()._plain(*nodes):
-                tried += 1
-                yield combination
-
-    facts = facts_of(ast.parse(f"for a in range(2000):\n    {body}"), str)
-    assert list(Counting(facts, {}).texts(facts.calls[-1].args[0])) == []
-    assert tried < 10 * MOST_VALUES

@@ -29,9 +29,7 @@ def test_loading_and_unloading_are_clean(bare, sales, name):
     assert bare.value(shape) == before
 
 
-@pytest.mark.parametrize(
-    "part", ["begin_cell", "begin_statement", "end_statement", "readers.look", "holdings"]
-)
+@pytest.mark.parametrize("part", ["begin_cell", "begin_statement", "end_statement", "disk.look", "end_cell"])
 def test_a_fault_of_ours_never_breaks_a_cell(kernel, sales, part):
     kernel.run(f"get_ipython().magics_manager.registry['Since'].notebook.tracker.{part} = None", fails=True)
     cell = kernel.run(f"{LOAD}\nlen(text)", fails=True)
@@ -44,7 +42,7 @@ def test_stale_prints_the_list_and_gives_rows(kernel, sales):
     assert "1 file" in kernel.run("%since stale").out
     sales.write_text("other")
     shown = kernel.run("%since stale")
-    assert (shown.out.count("sales.csv"), shown.value) == (1, None)
+    assert (shown.out.count("sales.csv (changed)"), shown.value) == (1, None)
     kernel.run("rows = %since stale")
     rows = kernel.value("[(r.path, str(r.kind), r.cells, r.variables) for r in rows]")
     assert rows == [(str(sales), "changed", [cell.count], ["text"])]

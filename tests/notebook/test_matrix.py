@@ -141,9 +141,9 @@ def test_a_thread_of_an_older_cell_is_not_charged(kernel, sales):
 
 
 def test_urls_are_named_without_their_secrets(kernel):
-    kernel.run("def read_csv(url): pass\nread_csv('s3://key:secret@bucket/a.csv?token=secret')")
+    kernel.run("import pandas\npandas.read_csv('nowhere://key:secret@bucket/a.csv?token=secret')", fails=True)
     said = kernel.run("%since stale").out
-    assert "s3://bucket/a.csv" in said and "secret" not in said
+    assert "nowhere://bucket/a.csv" in said and "secret" not in said
 
 
 def test_a_huge_file_is_never_read_by_us(kernel, folder):

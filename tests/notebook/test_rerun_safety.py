@@ -44,9 +44,9 @@ def test_a_file_that_took_a_scratch_files_name_is_kept(kernel, sales, folder):
 
 def test_an_ordinary_pipeline_is_run_and_its_writes_are_named(kernel, sales, folder):
     imports = "from pathlib import Path"
-    cells = [imports, LOAD, "text = text.upper()", "Path('out.txt').write_text(text if 0 < 1 else '')"]
-    plan = rerun(kernel, sales, *cells, imports, "open('out.txt', 'a').write(text)", "text = text[:1]")
-    assert "0 < 1 else '')  (writes out.txt)" in plan and plan.endswith("Nothing is stale.\n")
+    cells = [imports, LOAD, "text = text.upper()", "Path('out.txt').write_text(text if 0 < 1 else '');"]
+    plan = rerun(kernel, sales, *cells, imports, "open('out.txt', 'a').write(text);", "text = text[:1]")
+    assert "0 < 1 else '');  (writes out.txt)" in plan and plan.endswith("Nothing is stale.\n")
     assert (folder / "out.txt").read_text() == "OTHEROTHER"
 
 

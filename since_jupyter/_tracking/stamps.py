@@ -1,0 +1,237 @@
+"""What a cell saw of a file, and how that file stands now."""
+
+import glob
+import os
+import time
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+from weakref import WeakSet
+
+from since._files import fingerprints
+from since._notebooks import is_open_database, note_open_database
+from since._staleness import ABSENT, BY_STAT, RELINKED, FileRecord, Fingerprint, Signature, verdict
+from since._text import text_digest
+
+READ, WRITTEN, IMPORTED = "read", "written", "imported"
+FILE, FOLDER, PATTERN, DATABASE = "file", "folder", "pattern", "database"
+GONE_VERSION = "gone"
+"""What a cell saw of a file that changed before it could be hashed."""
+
+MOST_FILES = 5000
+_DATABASE_SUFFIXES = (".db", ".db3", ".sqlite", ".sqlite3", ".duckdb", ".ddb", ".gpkg")
+_LOGS = ("-wal", ".wal")  # SQLite's and DuckDB's. A commit may move nothing else.
+_SIDE_FILES = (*_LOGS, "-shm", "-journal")
+_CLUTTER = (*_SIDE_FILES, "__pycache__", ".ipynb")  # And hidden names, which no `*` matches.
+
+
+class Stamp:
+    """The version of one file that one run of a cell saw. Accepting a change moves it."""
+
+    def __init__(self, path: str, real: str, kind: str, seen: str, how: str, cell: str, count: int | None):
+        self.path = path
+        self.real = real
+        self.kind = kind
+        self.seen = seen
+        self.how = how
+        self.cell = cell
+        self.count = count
+        self.at = now()
+        self.size: int | None = None
+        self.was_read = how != WRITTEN
+        self.made_here = False  # The notebook itself had written this version.
+        self.retired = False  # It no longer says anything about the file.
+        self.accepted = False
+        self.before_restart = False
+        self.tables: set[str] | None = None  # Those that were read, where that is known.
+
+    def record(self, disk: Fingerprint, cause: str | None = None) -> FileRecord:
+        return FileRecord(
+            self.cell, self.real, (self.path,), self.at, self.at, self.seen, True, disk, cause=cause
+        )
+
+
+class Unseen(NamedTuple):
+    """A place where a read may have gone unseen, as a noun phrase."""
+
+    what: str
+
+
+class Sent(NamedTuple):
+    """A version that went to a model. When it changes the reply is old, and asking again is no repair."""
+
+    stamp: Stamp
+
+
+Origins = frozenset[Stamp | Unseen | Sent]
+"""What a value or an output rests on."""
+
+NONE: Origins = frozenset()
+TOO_MANY = Unseen(f"files beyond the first {MOST_FILES:,}")
+
+
+def merged(parts: Iterable[Origins]) -> Origins:
+    """The union. Names that come from one source share one set, however many files it has."""
+    distinct = list({id(part): part for part in parts if part}.values())
+    return distinct[0] if len(distinct) == 1 else NONE.union(*distinct)
+
+
+def stamps_in(origins: Origins) -> list[Stamp]:
+    return [each for each in origins if isinstance(each, Stamp) and not each.retired]
+
+
+def without(origins: Origins, paths: Collection[str]) -> Origins:
+    return origins - {stamp for stamp in stamps_in(origins) if stamp.real in paths} if paths else origins
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def digest(*texts: str) -> str:
+    return text_digest("\0".join(texts))[:8].hex()
+
+
+def source_digest(source: str) -> str:
+    return digest(source.replace("\r\n", "\n").strip())
+
+
+class Disk:
+    """Files as they stand. Each version is hashed once."""
+
+    def __init__(self) -> None:
+        self.taken: dict[str, tuple[Signature | None, Fingerprint]] = {}
+        self.causes: dict[str, tuple[str, str, int | None]] = {}  # A version, and the cell that made it.
+        self._stamps: dict[str, WeakSet[Stamp]] = {}
+
+    def stamp(self, path: str, real: str, kind: str, how: str, cell: str, count: int | None) -> Stamp:
+        stamp = Stamp(path, real, kind, self.look(real, real, kind).version, how, cell, count)
+        stamp.size = self.size(real)
+        return self.keep(stamp)
+
+    def size(self, real: str) -> int | None:
+        """When it was last looked at."""
+        signature = self.taken.get(real, (None,))[0]
+        return signature[0] if signature else None
+
+    def is_full(self) -> bool:
+        return len(self._stamps) >= MOST_FILES
+
+    def keep(self, stamp: Stamp) -> Stamp:
+        self._stamps.setdefault(stamp.real, WeakSet()).add(stamp)
+        return stamp
+
+    def stamps_of(self, real: str) -> list[Stamp]:
+        return list(self._stamps.get(real, ()))
+
+    def knows(self, real: str) -> bool:
+        return real in self._stamps
+
+    def has_room_for(self, real: str) -> bool:
+        return len(self._stamps) < MOST_FILES or real in self._stamps
+
+    def make_room(self, in_use: Origins) -> None:
+        wanted = {stamp.real for stamp in stamps_in(in_use)}
+        for table in (self._stamps, self.taken, self.causes):
+            for real in table.keys() - wanted:
+                del table[real]
+
+    def look(self, path: str, real: str, kind: str = FILE, *, glance: bool = False) -> Fingerprint:
+        """A `glance` trusts an unmoved stat even of a file written a moment ago."""
+        if kind == PATTERN:
+            return _listing(real)
+        signature = fingerprints.signature(path)
+        known = self.taken.get(real)
+        hashed = kind == FILE and real not in _databases
+        if hashed and known and signature and known[0] == signature and (glance or known[1].signature):
+            return known[1]
+        if (target := fingerprints.leads_to(path)) != real:
+            return Fingerprint(RELINKED + digest(target, repr(signature)) if signature else ABSENT)
+        if kind == FOLDER and os.path.isdir(real):
+            return _listing(os.path.join(glob.escape(real), "*"))
+        if signature and (kind == DATABASE or real in _databases):
+            return Fingerprint(database_version(real))
+        disk = fingerprints.take(real)
+        self.taken[real] = signature, disk
+        return disk
+
+    def stale(self, stamps: Iterable[Stamp], *, glance: bool = False) -> dict[Stamp, Fingerprint]:
+        """The stale ones, each with what is on disk."""
+        looked: dict[tuple[str, str], Fingerprint] = {}
+        stale = {}
+        for stamp in stamps:
+            key = stamp.path, stamp.real
+            if (disk := looked.get(key)) is None:
+                disk = looked[key] = self.look(*key, stamp.kind, glance=glance)
+            # A stat stands only for what could be read, so the rule need not be asked of an unmoved file.
+            if not (disk.signature and disk.version == stamp.seen) and verdict(stamp.record(disk)):
+                stale[stamp] = disk
+        return stale
+
+    def take_as_database(self, real: str) -> None:
+        """From now on it is judged by stat, which must not look like a change to those who hashed it."""
+        if real not in _databases:
+            stamps = self.stamps_of(real)
+            hashed = self.look(real, real).version if stamps else None
+            note_database(real)
+            for stamp in stamps:
+                if stamp.seen == hashed:
+                    stamp.seen, stamp.kind = database_version(real), DATABASE
+
+
+def matches(pattern: str) -> list[str]:
+    """One more than can be tracked, at most."""
+    found = (path for path in glob.iglob(pattern, recursive=True) if "__pycache__" not in path)
+    return sorted(islice(found, MOST_FILES + 1))
+
+
+def _listing(pattern: str) -> Fingerprint:
+    names = [path for path in matches(pattern) if not path.endswith(_CLUTTER) or pattern.endswith(_CLUTTER)]
+    return Fingerprint("dir:" + digest(*names))
+
+
+# Databases are judged by stat alone: closing any descriptor on one drops the process's locks on it.
+# The set is the process's, as those locks are, so that it outlives a reload of the extension.
+_databases: set[str] = set()
+
+
+def note_database(real: str) -> None:
+    if not is_store(real):
+        _databases.add(real)
+        note_open_database(real)
+
+
+def is_database(real: str) -> bool:
+    if real not in _databases and real.lower().endswith(_DATABASE_SUFFIXES):
+        note_database(real)
+    return real in _databases
+
+
+def is_store(real: str) -> bool:
+    """Whether it is one of our own stores."""
+    return is_open_database(real) and real not in _databases
+
+
+def is_side_file(real: str) -> bool:
+    owners = [real.removesuffix(suffix) for suffix in _SIDE_FILES if real.endswith(suffix)]
+    return any(is_database(owner) or is_store(owner) for owner in owners)
+
+
+def database_version(real: str) -> str:
+    if (main := fingerprints.signature(real)) is None:
+        return ABSENT
+    # Merely connecting creates an empty log, sets its owner and removes it again.
+    logs = [found[:2] for suffix in _LOGS if (found := fingerprints.signature(real + suffix)) and found[0]]
+    return BY_STAT + "+".join(":".join(map(str, part)) for part in (main, *logs))
+
+
+def open_inodes() -> set[tuple[int, int]]:
+    """The files that this process holds open, where the system tells."""
+    held = set()
+    with suppress(OSError):
+        for name in os.listdir("/dev/fd"):
+            with suppress(OSError):
+                found = os.fstat(int(name))
+                held.add((found.st_dev, found.st_ino))
+    return held

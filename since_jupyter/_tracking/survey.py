@@ -1,0 +1,309 @@
+"""The verdict on each cell on screen. The kernel and `since check` both get it from here."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from since._block import path_text
+from since._files import fingerprints
+from since._staleness import ABSENT, BY_STAT, Fingerprint, verdict
+from since._time import to_datetime
+from since_jupyter._report import CellStatus, Screen, ScreenCell, StaleFile
+from since_jupyter._tracking import stamps
+from since_jupyter._tracking.lineage import Run, name_digest
+from since_jupyter._tracking.stamps import NONE, Disk, Origins, Sent, Stamp, Unseen, merged, stamps_in
+
+_TITLE = 60
+_SETUP = re.compile(r"\s*(#.*|%(since|config|(re|un)?load_ext|autoreload|matplotlib)\b.*|)")
+_IMPORT = re.compile(r"(import|from [\w.]+ import) [\w., ]+(#.*)?")
+
+
+@dataclass(eq=False)
+class Cell:
+    """A code cell on screen, and the run that its output came from."""
+
+    id: str | None
+    count: int | None
+    source: str
+    has_output: bool
+    run: Run | None = None
+    origins: Origins = NONE
+    doubt: str = ""  # Why Run All might give something else, whatever the files.
+    needs: list["Cell"] = field(default_factory=list)  # Those above that make what it uses.
+
+    @property
+    def edited(self) -> bool:
+        return self.run is not None and self.run.source_digest != stamps.source_digest(self.source)
+
+    @property
+    def title(self) -> str:
+        first, _, rest = self.source.strip().partition("\n")
+        return first[:_TITLE] + (" ..." if rest or len(first) > _TITLE else "")
+
+
+def place(screen: Screen, live: Sequence[Run], remembered: Sequence[Run], file: Screen | None) -> list[Cell]:
+    """Pair the code cells with runs: by id, else by source. `live` is each cell's last run, oldest first."""
+    ids = {cell.id: cell for cell in screen.cells if cell.id}
+    by_id = {run.id: run for run in live if run.id in ids}
+    loose: dict[str, list[Run]] = {}
+    for run in live:
+        if run.id not in ids:
+            loose.setdefault(run.source_digest, []).append(run)
+    earlier: dict[str | None, list[Run]] = {}
+    for run in reversed(remembered):
+        earlier.setdefault(run.id, []).append(run)
+        earlier.setdefault(run.source_digest, []).append(run)
+    in_file = {(cell.id, cell.count): cell for cell in file.cells if cell.id} if file else {}
+    cells = []
+    for shown in screen.cells:
+        text = stamps.source_digest(shown.source)
+        found = by_id.get(shown.id or "")
+        if found is None and shown.kind == "code" and (same := loose.get(text)):
+            found = next((run for run in same if run.count == shown.count), same[0])
+            if found.id:  # Without ids, cells of one source cannot be told apart.
+                same.remove(found)
+        newer = found is not None and (found.ended is None or found.ended > screen.saved_at)
+        if found and (found.deleted or 0) > screen.saved_at and found.id == shown.id:
+            continue
+        if found and newer and (screen.known_from == "saved" or shown.kind == "code"):
+            source = found.source if found.at > screen.saved_at else shown.source
+            cells.append(Cell(shown.id, found.count, source, found.has_output, found))
+        elif shown.kind == "code":
+            if not (found and (shown.count is None or _shows(found, shown))):
+                candidates = [*(earlier.get(shown.id, ()) if shown.id else ()), *earlier.get(text, ())]
+                found = _recall(shown, candidates, in_file.get((shown.id or "", shown.count)), screen, file)
+            count = found.count if found and shown.count is None else shown.count
+            cells.append(Cell(shown.id, count, shown.source, shown.has_output, found))
+    # Cells that have run since the screen was last known go after the cell that ran before them.
+    placed = {cell.run: cell for cell in cells}
+    after = None
+    for run in live:
+        if run not in placed and run.id not in ids and not run.deleted and run.at > screen.saved_at:
+            placed[run] = Cell(run.id, run.count, run.source, run.has_output, run)
+            cells.insert(
+                cells.index(after) + 1 if after and after is not cells[-1] else len(cells), placed[run]
+            )
+        after = placed.get(run, after)
+    return cells
+
+
+def _shows(run: Run, cell: ScreenCell) -> bool:
+    return run.count == cell.count and (
+        run.output is None or cell.output is None or run.output == cell.output
+    )
+
+
+def _recall(
+    shown: ScreenCell, runs: list[Run], saved: ScreenCell | None, screen: Screen, file: Screen | None
+) -> Run | None:
+    """Numbers repeat after a restart, so a run must also have made this output, or precede the save."""
+    runs = [run for run in runs if run.count == shown.count and shown.count is not None]
+    if screen.known_from == "plugin":
+        if saved is None or file is None:
+            return next(iter(runs), None)
+        shown, screen = saved, file
+    for run in runs:
+        if _shows(run, shown) and ((run.output and shown.output) or run.at <= screen.saved_at):
+            return run
+    return None
+
+
+def check_order(cells: list[Cell]) -> None:
+    """Walk down as Run All would, and doubt each cell that took another value than it would get now."""
+    made: dict[str, tuple[Cell, str | None]] = {}
+    for cell in cells:
+        run = cell.run
+        if cell.edited:
+            cell.doubt = "edited since it ran"
+        for key, code in run.takes.items() if run else ():
+            maker, expected = made.get(key, (None, None))
+            if maker is not None:
+                cell.needs.append(maker)
+            # Files and tables may come from outside the notebook.
+            if expected != code and not (maker is None and key.startswith("/")):
+                cell.doubt = cell.doubt or _other_value(cell, key, maker)
+        if run:
+            made.update((key, (cell, None if cell.doubt else code)) for key, code in run.gives.items())
+        if run is None or cell.edited:
+            made.update((key, (cell, None)) for key in _may_make(cell.source))
+
+
+def _other_value(cell: Cell, key: str, maker: Cell | None) -> str:
+    spelled = (word for word in re.findall(r"\w+", cell.source) if name_digest(word) == key)
+    name = next(spelled, "a file or a table" if key[0] in "/:" else "a value")
+    if maker is None:
+        return f"it used {name}, which no cell above it makes"
+    where = "a cell above" if maker.count is None else f"cell {maker.count}"
+    return f"it used {name}, which {where} may not give it now"
+
+
+@lru_cache(maxsize=1024)
+def _may_make(source: str) -> frozenset[str]:
+    """The names that a cell may bind or change, where no run of this source tells."""
+    from since_jupyter._tracking import syntax
+
+    if _is_setup(source, imports=True):
+        return frozenset()
+    if (tree := syntax.parsed(source)) is None:
+        return frozenset(map(name_digest, re.findall(r"\w+", source)))
+    facts = syntax.facts_of(tree)
+    given = (
+        node for call in facts.effects for node in (call.func, *call.args) if not syntax.only_looks(call)
+    )
+    return frozenset(
+        map(name_digest, {*facts.binds, *facts.changes, *filter(None, map(syntax.root_of, given))})
+    )
+
+
+def _is_setup(source: str, *, imports: bool = False) -> bool:
+    return all(
+        _SETUP.fullmatch(line) or (imports and _IMPORT.fullmatch(line)) for line in source.splitlines()
+    )
+
+
+class Survey:
+    """Cells and variables against the files, at one moment."""
+
+    def __init__(
+        self, cells: list[Cell], variables: dict[str, Origins], modules: Origins, disk: Disk, folder: str
+    ):
+        self.cells = cells
+        self.variables = variables
+        self.disk = disk
+        self.folder = folder
+        shown = (cell.run.old_output for cell in cells if cell.run)
+        self.origins = merged([*(cell.origins for cell in cells), *shown, *variables.values(), modules])
+        self.stamps = stamps_in(self.origins)
+        self.stale: dict[Stamp, Fingerprint] = {}
+        self.stale_sent: set[Sent] = set()
+        self._position = {cell.run.cell: at for at, cell in enumerate(cells) if cell.run}
+        self._found: dict[int, tuple[Origins, list[Stamp]]] = {}
+        self._unseen = frozenset(each for each in self.origins if isinstance(each, Unseen))
+
+    def look(self, *, in_order: bool, being_written: Collection[str] = ()) -> None:
+        """`in_order` says that the cells stand as on screen."""
+        sent = [each for each in self.origins if isinstance(each, Sent) and not each.stamp.retired]
+        stale = self.disk.stale({*self.stamps, *(each.stamp for each in sent)})
+        self.stale_sent = {each for each in sent if each.stamp in stale}
+        for stamp in sorted(stale.keys() & self.origins, key=lambda stamp: stamp.at):
+            # A cell's writes are stamped when it ends. Until then they must not look like someone else's.
+            if stamp.real in being_written and not stamp.was_read:
+                continue
+            # Run All would again give it the notebook's own file, before a cell below writes over that.
+            if in_order and stamp.made_here and (cause := self._cause(stamp.real, stale[stamp])):
+                reader = self._position.get(stamp.cell)
+                if reader is not None and self._position.get(cause[0], -1) > reader:
+                    continue
+            self.stale[stamp] = stale[stamp]
+
+    def stale_in(self, origins: Origins) -> list[Stamp]:
+        if id(origins) not in self._found:
+            found = origins.intersection(self.stale) if self.stale else ()
+            self._found[id(origins)] = (
+                origins,
+                sorted(stamps_in(frozenset(found)), key=lambda stamp: stamp.at),
+            )
+        return self._found[id(origins)][1]
+
+    def cause_of(self, stamp: Stamp) -> str | None:
+        cause = self._cause(stamp.real, self.stale[stamp])
+        return self._label(*cause) if cause else None
+
+    def tracked(self) -> int:
+        """How many files. A listing counts only where it has drifted, as it is then among the rows."""
+        listings = (stamps.FOLDER, stamps.PATTERN)
+        return len({stamp.real for stamp in self.stamps if stamp.kind not in listings or stamp in self.stale})
+
+    def unseen(self) -> list[str]:
+        return sorted(each.what for each in self._unseen)
+
+    def statuses(self) -> Iterator[CellStatus]:
+        for cell in self.cells:
+            quiet = cell.run is None and not cell.has_output
+            unrun = quiet and (cell.count is None or _is_setup(cell.source, imports=True))
+            if not unrun and not _is_setup(cell.source):
+                yield self.status(cell)
+
+    def status(self, cell: Cell) -> CellStatus:
+        run = cell.run
+        writes = sorted({*run.written.values(), *run.databases.values()}) if run else []
+        old = self.stale_in(run.old_output) if run and cell.has_output else []
+        if stale := self.stale_in(cell.origins) or old:
+            files = list({stamp.real: stamp.path for stamp in stale}.values())
+            more = f", and {len(files) - 1:,} more" if len(files) > 1 else ""
+            kind = verdict(stale[0].record(self.stale[stale[0]]))
+            reason = f"{path_text(stale[0].path, self.folder)} {_happened(str(kind))}{more}"
+            if stale is old:
+                reason = f"its output is from before {reason}"
+            return CellStatus(cell.id, cell.count, cell.title, "stale", reason, files, writes, stale is old)
+        if run is None:
+            reason = "there is no record of the run that it shows"
+        elif sent := [each.stamp.path for each in self.stale_sent if each in cell.origins]:
+            reason = f"it rests on a model's reply from before {path_text(min(sent), self.folder)} changed"
+        elif unseen := self._unseen & cell.origins:
+            reason = f"not seen: {min(each.what for each in unseen)}"
+        else:
+            reason = cell.doubt
+        return CellStatus(
+            cell.id, cell.count, cell.title, "not checked" if reason else "fresh", reason, (), writes
+        )
+
+    def rows(self, advice: Callable[[list[Stamp]], str | None] = lambda _: None) -> list[StaleFile]:
+        by_file: dict[str, list[Stamp]] = {}
+        for stamp in self.stale:
+            by_file.setdefault(stamp.real, []).append(stamp)
+        cells: dict[str, dict[Cell, None]] = {real: {} for real in by_file}
+        names: dict[str, set[str]] = {real: set() for real in by_file}
+        for cell in self.cells:
+            old = self.stale_in(cell.run.old_output) if cell.run and cell.has_output else ()
+            for stamp in (*self.stale_in(cell.origins), *old):
+                cells[stamp.real][cell] = None
+        for name, origins in self.variables.items():
+            for stamp in self.stale_in(origins):
+                names[stamp.real].add(name)
+        return [self._row(group, cells[real], names[real], advice(group)) for real, group in by_file.items()]
+
+    def _row(
+        self, group: list[Stamp], cells: Iterable[Cell], names: set[str], advice: str | None
+    ) -> StaleFile:
+        stamp = group[-1]
+        disk, cause = self.stale[stamp], self.cause_of(stamp)
+        kind = verdict(stamp.record(disk))
+        assert kind is not None
+        writer = next((cell for cell in cells if cell.run and stamp.real in cell.run.overwrites), None)
+        if advice is None and writer and disk.version != ABSENT and cause is None:
+            advice = f"Running cell {writer.count} again would overwrite this change."
+        found = None if disk.version == ABSENT else fingerprints.signature(stamp.real)
+        return StaleFile(
+            path=stamp.path,
+            kind=kind,
+            cells=list(dict.fromkeys(cell.count for cell in cells if cell.count is not None)),
+            variables=sorted(names),
+            seen_at=to_datetime(stamp.at),
+            seen_by=self._label(stamp.cell, stamp.count),
+            how=stamp.how,
+            cause=cause,
+            advice=advice,
+            by_stat=disk.version.startswith(BY_STAT),
+            seen_version=stamp.seen,
+            version=disk.version,
+            changed_at=to_datetime(min(stamps.now(), max(stamp.at, found[2] // 1000))) if found else None,
+            accepted=stamp.accepted,
+            before_restart=stamp.before_restart,
+            seen_size=stamp.size,
+        )
+
+    def _cause(self, real: str, disk: Fingerprint) -> tuple[str, int | None] | None:
+        cause = self.disk.causes.get(real)
+        return cause[1:] if cause and cause[0] == disk.version else None
+
+    def _label(self, cell: str, count: int | None) -> str:
+        """By its present number."""
+        if (at := self._position.get(cell)) is not None and self.cells[at].count is not None:
+            return f"cell {self.cells[at].count}"
+        return "an earlier cell" if count is None else "a cell that is gone"
+
+
+def _happened(kind: str) -> str:
+    return {"changed": kind, "unreadable": "became unreadable"}.get(kind, f"was {kind}")

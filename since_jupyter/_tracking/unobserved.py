@@ -1,0 +1,92 @@
+"""What a statement's text says and no call does: names inside strings, and readers that are not watched."""
+
+import ast
+import os
+import re
+import sys
+from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
+from pathlib import PurePath
+from types import FunctionType, ModuleType
+from typing import Any
+
+from since_jupyter._tracking import sql
+from since_jupyter._tracking.accesses import Accesses
+from since_jupyter._tracking.calls import OBSERVED_PACKAGES
+from since_jupyter._tracking.stamps import Unseen
+from since_jupyter._tracking.syntax import Facts, called_name, root_of
+
+_READS = re.compile(r"read|load|open|parse|dataset|file|pretrained", re.I)
+_SCRIPTS = frozenset({"script", "perl", "ruby", "python", "python2", "python3", "pypy"})
+
+
+def names_in_strings(facts: Facts, namespace: Mapping[str, Any]) -> set[str]:
+    """The variables that `df.query("x < @limit")`, `eval` and polars' SQL look up by name."""
+    called = set(map(called_name, facts.calls))
+    if called.isdisjoint(("query", "eval", "exec", "sql", "sqldf", "SQLContext", "globals")):
+        return set()
+    texts = [*facts.texts, *(value for name in facts.uses if type(value := namespace.get(name)) is str)]
+    text = "\n;".join(each[:10_000] for each in texts)
+    names = set(re.findall(r"@(\w+)", text))
+    roots = {(root_of(call.func), called_name(call)) for call in facts.calls}
+    for root, name in roots:
+        package = _package(namespace.get(root or ""))
+        if name in ("eval", "exec", "globals") and (
+            root == name or type(namespace.get(root or "")) is ModuleType
+        ):
+            names.update(re.findall(r"\w+", text))
+        elif name in ("sql", "sqldf", "SQLContext") and package in ("polars", "pandasql"):
+            names.update(table for query in sql.queries(text) for table in query.reads)
+    return {name for name in names if name in namespace}
+
+
+def expect_writes(stream: Any, accesses: Accesses) -> None:
+    with suppress(ValueError, AttributeError):  # Closed, or with no file behind it.
+        if stream.writable() and isinstance(stream.name, str):
+            accesses.may_write(stream.name)
+
+
+def expect_script(magic: str, line: str, body: str, accesses: Accesses) -> None:
+    """IPython hands a cell's script to its program through a pipe."""
+    if magic in ("bash", "sh") or (magic == "script" and line.split()[:1] in (["bash"], ["sh"])):
+        accesses.script(body)
+    elif magic in _SCRIPTS:
+        accesses.doubts.add(Unseen("what the cell's script read"))
+
+
+def readers_in(
+    facts: Facts, names: Mapping[str, Any], accesses: Accesses, own: Container[str]
+) -> Iterator[Unseen]:
+    """Calls into other libraries that look like reads of a file that was not seen to be opened."""
+    for call in facts.calls:
+        function = called_name(call)
+        if not call.args or not _READS.search(function):
+            continue
+        package = _package(names.get(root_of(call.func) or ""))
+        watched = package in OBSERVED_PACKAGES and function != "OSFile"  # A native class cannot be wrapped.
+        if watched or package in ("", "__main__") or package in own or package in sys.stdlib_module_names:
+            continue
+        match call.args[0]:
+            case ast.Constant(value):
+                path: object = value
+            case ast.Name(name) if name in facts.uses:
+                path = names.get(name)
+            case _:
+                if not (accesses.read or accesses.written):
+                    yield Unseen(f"what {package}'s {function} read")
+                continue
+        if issubclass(type(path), str | PurePath) and os.path.isfile(str(path)):
+            found = accesses.locate(str(path))
+            if found and found[1] not in accesses.read and found[1] not in accesses.written:
+                yield Unseen(f"what {package}'s {function} read")
+
+
+def _package(value: Any) -> str:
+    """Of a module, a function or a class. An instance's methods more often take data than a path."""
+    if issubclass(type(value), ModuleType):
+        name = object.__getattribute__(value, "__dict__").get("__name__")
+    elif type(value) in (FunctionType, type(len)) or issubclass(type(value), type):
+        name = value.__module__
+    else:
+        return ""
+    return str(name or "").partition(".")[0]
