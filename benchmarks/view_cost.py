@@ -14,7 +14,6 @@ from benchmarks.seeding import seed
 from since import Store
 from since._time import HOUR
 from since_jupyter._view import page
-from since_jupyter._view.scene import look
 from tests.widget.fakes import FakeNotebook
 
 PER_SITTING = 20
@@ -32,7 +31,7 @@ def spread(path: Path) -> None:
 
 
 def draw(notebook: FakeNotebook) -> None:
-    scene = look(notebook)
+    scene = notebook.look()
     assert not scene.problems, scene.problems
     page.snapshot(scene)
 

@@ -1,31 +1,29 @@
-"""The conversations held in this kernel, and what each has been told of the notebook's files."""
+"""The notebook's conversations: which one to show, and what each has been told of the notebook's files."""
 
+import os
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
 
-from since import Session, Store
+from since import Session, Store, UsageError
+from since._block import escape
 from since._files import ledger
+from since._notebooks import PREFIX
 from since._session import Status, identity_of, status_of
-from since._staleness import FileRecord, verdict
-from since._store import default_store, scratch_store, store_of
+from since._staleness import FileRecord, NotebookRecord, verdict
+from since._store import default_store, location_of, scratch_store, store_of
+from since_jupyter._notebook import LiveNotebook
 
 _MOST_KEPT = 200
 _MOST_LISTED = 50
 
 
-@dataclass(frozen=True)
-class Files:
-    """The notebook's files by real path, with one record for each."""
-
-    stale: dict[str, FileRecord]
-    loaded: dict[str, FileRecord]  # The newest read.
-
-
 @dataclass
 class _Listener:
     session: Session
-    key: int  # Tells a session from a deleted one of the same name.
+    key: int = 0  # Tells a session from a deleted one of the same name.
     knows: dict[str, FileRecord] = field(default_factory=dict)  # What was loaded at its last turn.
     told: dict[str, FileRecord] = field(default_factory=dict)
     told_at: int = 0  # Its count of messages then. While that stands, no reply shows that it heard.
@@ -40,37 +38,46 @@ class _Listener:
 class Conversations:
     """Lends the notebook's stale files to every block made in this process (see `_session.Notebook`)."""
 
-    def __init__(self, files: Callable[[], Files]) -> None:
+    def __init__(self, notebook: LiveNotebook, namespace: dict[str, Any]) -> None:
         self.store: Store | None = None
-        self._files = files
+        self.chosen: Session | None = None  # None follows the latest.
+        self._notebook = notebook
+        self._namespace = namespace
         self._lock = threading.Lock()
         self._listeners: dict[Hashable, _Listener] = {}  # Least recently used first.
-        self._chosen: Session | None = None
+        self._earlier_stores: dict[str, Store] = {}
 
     def stale_for(self, session: Session, state: Status, *, sending: bool) -> list[FileRecord]:
-        files = self._files() if state.max_files else Files({}, {})
-        name = identity_of(session)
+        if sending:
+            self._notebook.chatted()
+        stale, loaded = self._notebook.files_for_model() if state.max_files else ({}, {})
         with self._lock:
-            listener = self._listeners.get(name)
+            listener = self._listeners.get(identity_of(session))
             if listener is None or listener.key not in (0, state.key):
-                listener = _Listener(session, state.key)
+                listener = _Listener(session)
             listener.catch_up(state.totals.messages)
             reloaded = {
                 real: old._replace(disk=new.disk, cause=new.cause)
                 for real, old in listener.knows.items()
-                if (new := files.loaded.get(real)) and new.seen != old.seen
+                if (new := loaded.get(real)) and new.seen != old.seen
             }
-            news = {real: r for real, r in reloaded.items() if verdict(r)} | files.stale
+            news = {real: r for real, r in reloaded.items() if verdict(r)} | stale
             if sending:
                 listener.key = state.key
-                listener.knows = files.loaded | {real: listener.knows[real] for real in reloaded}
+                listener.knows = loaded | {real: listener.knows[real] for real in reloaded}
                 listener.told = {real: told for real, told in listener.told.items() if real in news}
-                self._listeners.pop(name, None)
-                self._listeners[name] = listener
-                if len(self._listeners) > _MOST_KEPT:
-                    del self._listeners[next(iter(self._listeners))]
             told = {real: record.disk.version for real, record in listener.told.items()}
-        return [r._replace(reader=ledger.NOTEBOOK, told=told.get(real)) for real, r in news.items()]
+        if sending:
+            self._use(listener)
+        rows = {row.path: row for row in self._notebook.report().stale} if stale else {}
+        lent: list[FileRecord] = []
+        for real, record in news.items():
+            each = NotebookRecord(*record._replace(reader=ledger.NOTEBOOK, told=told.get(real)))
+            each.reloaded = real not in stale
+            if row := rows.get(record.paths[0]):
+                each.how = "accepted" if row.accepted else "written" if row.how == "written" else None
+            lent.append(each)
+        return lent
 
     def mark_told(self, session: Session, message_count: int, named: Sequence[FileRecord]) -> None:
         with self._lock:
@@ -79,34 +86,88 @@ class Conversations:
                 listener.told_at = message_count
 
     def note_use(self, session: Session) -> None:
-        name = identity_of(session)
-        with self._lock:
-            self._listeners[name] = self._listeners.pop(name, None) or _Listener(session, 0)
-            if len(self._listeners) > _MOST_KEPT:
-                del self._listeners[next(iter(self._listeners))]
+        self._use(self._listeners.get(identity_of(session)) or _Listener(session))
 
     def current(self) -> Session | None:
-        return self._chosen or next(iter(self._used()), None)
+        """The one chosen, else the one last used: in this kernel, or else in an earlier one."""
+        if session := self.chosen or next(iter(self._used()), None):
+            return session
+        return next((each for each in self._earlier() if status_of(each).totals.messages), None)
 
     def ids(self) -> list[str]:
+        """Most recent first."""
         stored = (session for store in self._stores() for session in store.sessions(limit=_MOST_LISTED))
-        return list(dict.fromkeys(each.id for each in (self._chosen, *self._used(), *stored) if each))
+        names = dict.fromkeys(each.id for each in (self.current(), *self._used(), *stored) if each)
+        return [name for name in names if not name.startswith(PREFIX)]  # Those hold notebooks' records.
 
-    def choose(self, session_id: str) -> bool:
-        """False if no store that we know of has it."""
+    def choose(self, session_id: str | None) -> None:
+        """None follows the latest again."""
+        if session_id is None:
+            self.chosen = None
+            return
         for session in (*self._used(), *(store.session(session_id) for store in self._stores())):
             if session.id == session_id and status_of(session).key:
-                self._chosen = session
-                return True
-        return False
+                self.chosen = session
+                return
+        raise UsageError(
+            f"There is no session '{escape(session_id)}'. `%since session` lists them, "
+            "and `%config Since.store` names another store."
+        )
 
     def next_block(self) -> str:
         return (self.current() or scratch_store().session("notebook")).block()
+
+    def close(self) -> None:
+        for store in self._earlier_stores.values():
+            store.close()
+
+    def _use(self, listener: _Listener) -> None:
+        name = identity_of(listener.session)
+        with self._lock:
+            again = next(reversed(self._listeners), None) == name
+            self._listeners.pop(name, None)
+            self._listeners[name] = listener
+            if len(self._listeners) > _MOST_KEPT:
+                del self._listeners[next(iter(self._listeners))]
+        if not again:
+            path, server = location_of(store_of(listener.session))
+            if path or server:  # A server's address is not kept: the notebook's own code has its password.
+                self._notebook.remember_chat(path, listener.session.id)
 
     def _used(self) -> list[Session]:
         with self._lock:
             return [listener.session for listener in reversed(self._listeners.values())]
 
+    def _earlier(self) -> Iterator[Session]:
+        """Conversations that this notebook may have held before its kernel began, likeliest first."""
+        sessions, stores = self._in_variables()
+        if remembered := self._notebook.remembered_chat():
+            path, session_id = remembered
+            # The notebook's own objects come first, since they have its clock and its zone.
+            for store in (*map(store_of, sessions), *stores, self.store or default_store()):
+                if location_of(store)[0] == path:
+                    yield store.session(session_id)
+            if path and os.path.isfile(path):
+                if path not in self._earlier_stores:
+                    self._earlier_stores[path] = Store(path)
+                yield self._earlier_stores[path].session(session_id)
+        yield from sorted(sessions, key=lambda session: -status_of(session).used_at)
+        if self._notebook.path:  # Default ids begin with it.
+            yield from default_store().sessions(f"{os.path.realpath(self._notebook.path)}:", limit=1)
+
+    def _in_variables(self) -> tuple[list[Session], list[Store]]:
+        """Only types are looked at, so that no code of the notebook's runs."""
+        values = [value for name, value in self._namespace.copy().items() if not name.startswith("_")]
+        values += [vars(value).get("session") for value in values if type(value) is FunctionType]
+        sessions = [value for value in values if type(value) is Session]
+        return sessions[:_MOST_LISTED], [value for value in values if type(value) is Store][:_MOST_LISTED]
+
     def _stores(self) -> list[Store]:
-        stores = (*map(store_of, self._used()), self.store or default_store())
-        return list({identity_of(store.session("any")): store for store in stores}.values())
+        sessions, stores = self._in_variables()
+        every = (
+            *map(store_of, (*self._used(), *sessions)),
+            self.store or default_store(),
+            *stores,
+            *self._earlier_stores.values(),
+        )
+        return list({identity_of(store.session("any")): store for store in every}.values())

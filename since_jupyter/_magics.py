@@ -1,6 +1,7 @@
 """`%since`, its subcommands and its settings."""
 
 import os
+import re
 import shlex
 from collections.abc import Callable
 from pprint import pprint
@@ -13,24 +14,28 @@ from traitlets import Bool, List, TraitError, Unicode, observe, validate
 
 from since import SinceError, Store, UsageError
 from since._block import counted, escape
-from since_jupyter import _rerun, _view
+from since._files import fingerprints
+from since._session import set_notebook
+from since_jupyter._conversations import Conversations
 from since_jupyter._notebook import LiveNotebook
-from since_jupyter._report import StaleFile
-from since_jupyter._tracking.values import matches
+from since_jupyter._report import Report, StaleFile
+from since_jupyter._view.watcher import Watcher
+from since_jupyter._view.words import inert, only_outputs_are_old, report_text, some, verdict
 
 _EXTENSION_NAMES = ("since", "since_jupyter")
 _COMPLETED = "%?since"
 _HELP = """\
 %since                    Show the timeline and the files that drifted.
 %since stale              Print the drifted files. Its value is the list of rows.
+%since diff PATH          Print what changed in a drifted file.
 %since block              Print the block that the model would get next.
 %since track PATH|GLOB    Count files as read by this cell.
 %since accept PATH        Take a file as it now stands.
 %since rerun [--yes]      Show what would be reloaded and run again; with --yes, do it.
-%since session [ID]       Choose the conversation to show, or list them.
+%since session [ID]       Choose the conversation to show, or list them. --latest follows the latest.
 %since off                Pause tracking, nudges, and telling the model.
 %since on                 Resume.
-%config Since             List the settings: ignore, store and audit_hook."""
+%config Since             List the settings: ignore, store, remember and audit_hook."""
 
 
 class _Rows(list[StaleFile]):
@@ -50,7 +55,11 @@ class _Rows(list[StaleFile]):
 @magics_class
 class Since(Magics):
     ignore = List(Unicode(), help="Glob patterns of files and folders to leave untracked.").tag(config=True)
-    store = AnyTrait(None, help="The store whose conversations %since offers: a path, a URL or a Store.").tag(
+    store = AnyTrait(
+        None,
+        help="Where cells are remembered and chats are looked for: a path, a URL or a Store.",
+    ).tag(config=True)
+    remember = Bool(True, help="False keeps nothing about this notebook once its kernel ends.").tag(
         config=True
     )
     audit_hook = Bool(
@@ -59,6 +68,7 @@ class Since(Magics):
 
     _TAKES: ClassVar[dict[str, str]] = {
         "stale": "",
+        "diff": "PATH",
         "block": "",
         "track": "PATH|GLOB",
         "accept": "PATH",
@@ -72,24 +82,29 @@ class Since(Magics):
     def __init__(self, shell: Any) -> None:
         self._shell = shell
         self.notebook = LiveNotebook(shell)
-        self.rerunning = False
+        self.conversations = Conversations(self.notebook, shell.user_ns)
+        self.watcher = Watcher(shell, self.notebook, self.conversations)
         super().__init__(shell)
 
     @validate("store")
     def _open_store(self, proposal: Any) -> Any:
         target = proposal.value
         try:
-            self.notebook.conversations.store = (
+            self.conversations.store = (
                 target if target is None or isinstance(target, Store) else Store(target)
             )
         except SinceError as error:
             raise TraitError(str(error)) from None
         return target
 
-    @observe("ignore", "audit_hook")
+    @observe("ignore", "audit_hook", "remember", "store")
     def _apply(self, change: Any) -> None:
-        self.notebook.tracker.places.patterns = self.ignore
-        self.notebook.hooks.audited = self.audit_hook
+        self.notebook.configure(
+            ignore=self.ignore,
+            audit_hook=self.audit_hook,
+            remember=self.remember,
+            store=self.conversations.store,
+        )
 
     @line_magic
     def since(self, line: str) -> object:
@@ -97,7 +112,7 @@ class Since(Magics):
         name, rest = "help" if name in ("-h", "--help") else name, rest.strip()
         try:
             if not name or name.startswith("#"):
-                _view.show(self._shell, self.notebook)
+                self.watcher.show()
                 return None
             if name not in self._TAKES:
                 raise UsageError(f"%since has no '{escape(name)}'. Use one of: {', '.join(self._TAKES)}.")
@@ -119,89 +134,98 @@ class Since(Magics):
         words = f"{event.text_until_cursor}_".split()[1:]
         if len(words) <= 1:
             return list(self._TAKES)
-        if words[0] == "accept":
-            return [os.path.relpath(row.path) for row in self.notebook.report().stale]
+        if words[0] in ("accept", "diff"):
+            return [os.path.relpath(row.path) for row in self.watcher.report()[0].stale]
         if words[0] == "session":
-            return self.notebook.conversation_ids()
+            return self.conversations.ids()
         return ["--yes"] if words[0] == "rerun" else []
 
     def _help(self) -> None:
         print(_HELP)
 
     def _stale(self) -> list[StaleFile]:
-        report = self.notebook.report()
-        print(_view.report_text(report))
+        report, moment = self.watcher.report()
+        print(report_text(report, moment))
         rows = _Rows(report.stale)
         rows.shell, rows.printed_in = self._shell, self._shell.execution_count
         return rows
 
+    def _diff(self, *paths: str) -> None:
+        rows = {fingerprints.leads_to(row.path): row for row in self.watcher.report()[0].stale}
+        for path in _as_paths(paths):
+            if (row := rows.get(fingerprints.locate(path)[1])) is None:
+                raise UsageError(f"{escape(path)} is not among the drifted files. `%since stale` lists them.")
+            change, name = self.watcher.copies.change(row), self.notebook.name_of(row.path)
+            print(inert(f"{name} ({row.kind}): {change.summary}".removesuffix(": ")))
+            lines = change.diff or [f"No diff. {change.why_no_diff}"]
+            print("\n".join("\t".join(map(inert, line.split("\t"))) for line in lines))
+
     def _block(self) -> None:
-        print(self.notebook.next_block())
+        print(self.conversations.next_block())
 
     def _track(self, *patterns: str) -> None:
-        statement = self.notebook.hooks.statement
-        if statement is None:
-            raise UsageError("Files are tracked only in a cell, while tracking is on. Run `%since on`.")
-        paths = []
-        for pattern in _as_paths(patterns):
-            found = [pattern] if os.path.lexists(os.path.expanduser(pattern)) else matches(pattern)
-            if not found:
-                raise UsageError(
-                    f"Nothing matches '{escape(pattern)}' from {escape(os.getcwd())}. Check the path."
-                )
-            paths += found
-        for path in paths:
-            statement.accesses.declare(path)
-        print(f"Tracking {counted(len(set(paths)), 'file')} for this cell.")
+        print(f"Tracking {counted(self.notebook.track(_as_paths(patterns)), 'file')} for this cell.")
 
     def _accept(self, *paths: str) -> None:
         for path in _as_paths(paths):
-            self.notebook.accept(path)
+            self.watcher.accept(path)
             print(f"Accepted {escape(path)}.")
 
     def _rerun(self, *words: str) -> None:
         if words not in ((), ("--yes",), ("-y",)):
             raise UsageError("Write it as: %since rerun [--yes]")
-        if self.rerunning:
+        rerun = self.watcher.rerun
+        if rerun.running:
             return
-        if not self.notebook.hooks.tracking:
-            raise UsageError("Tracking is off. Run `%since on` first.")
-        plan = _rerun.plan(self.notebook)
-        print("\n".join(plan.lines(self.notebook)) or "Nothing to run again.")
+        in_place = rerun.in_place and self._ends_the_cell()
+        plan = rerun.plan(in_place=in_place)
+        print("\n".join(rerun.lines(plan)) or "Nothing to run again.")
         if not plan.modules and not plan.cells:
             return
         if not words:
             print("Run `%since rerun --yes` to do this.")
-            return
-        self.rerunning = True
-        try:
-            _rerun.carry_out(plan, self.notebook, self._shell)
-        finally:
-            self.rerunning = False
-        left = len(self.notebook.report().stale)
-        print(
-            f"Done. {counted(left, 'file')} still stale: see %since." if left else "Done. Nothing is stale."
-        )
+        elif in_place:
+            rerun.run_after_queue(plan)
+            print("The cells run where they stand, once this one ends.")
+        else:
+            rerun.run_here(plan)
+            print(f"Done. {_what_is_left(self.notebook.report())}")
+
+    def _ends_the_cell(self) -> bool:
+        """Code that follows `%since rerun` in its cell expects the new values at once."""
+        source = self._shell.parent_header.get("content", {}).get("code", "")
+        lines = [line for line in source.splitlines() if line.strip() and not line.lstrip().startswith("#")]
+        return all(line.startswith("%") for line in lines) and "rerun" in "".join(lines[-1:])
 
     def _session(self, *words: str) -> None:
-        if words:
-            self.notebook.choose(" ".join(words))
+        if words == ("--latest",):
+            self.conversations.choose(None)
+            print("Showing the latest chat.")
+        elif words:
+            self.conversations.choose(" ".join(words))
             print(f"Showing session {escape(' '.join(words))}.")
-            return
-        current = self.notebook.conversation()
-        names = self.notebook.conversation_ids()
-        lines = [f"{'*' if current and current.id == name else ' '} {escape(name)}" for name in names]
-        print("\n".join(lines) or "No sessions yet.")
+        else:
+            current = self.conversations.current()
+            names = self.conversations.ids()
+            lines = [f"{'*' if current and current.id == name else ' '} {escape(name)}" for name in names]
+            print("\n".join(lines) or "No sessions yet.")
 
     def _off(self) -> None:
-        self.notebook.hooks.tracking = False
+        self.notebook.set_tracking(False)
         print("Tracking is off. `%since on` resumes it.")
 
     def _on(self) -> None:
-        if not self.notebook.hooks.tracking:
-            self.notebook.tracker.adopt_earlier_imports()
-            self.notebook.hooks.tracking = True
+        self.notebook.set_tracking(True)
         print("Tracking is on.")
+
+
+def _what_is_left(report: Report) -> str:
+    if left := [file for file in report.stale if not only_outputs_are_old(file, report)]:
+        return f"{counted(len(left), 'file')} still stale: see %since."
+    if old := [cell.label for cell in report.cells if cell.state == "stale"]:
+        return f"The variables are fresh, but an old output still shows in {', '.join(some(old))}."
+    unchecked = any(cell.state != "fresh" for cell in report.cells)
+    return verdict(report) if unchecked else "Nothing is stale."
 
 
 def _words(text: str) -> list[str]:
@@ -222,7 +246,8 @@ def _as_paths(words: tuple[str, ...]) -> list[str]:
 
 def _is_rerunning(shell: Any) -> bool:
     """A cell that is run again may begin with `%reload_ext since`, which must not forget the rest."""
-    return bool(getattr(shell.magics_manager.registry.get("Since"), "rerunning", False))
+    magics = shell.magics_manager.registry.get("Since")
+    return magics is not None and bool(magics.watcher.rerun.running)
 
 
 def install(shell: Any) -> None:
@@ -232,6 +257,8 @@ def install(shell: Any) -> None:
     magics = Since(shell)
     shell.register_magics(magics)
     shell.set_hook("complete_command", magics.complete, re_key=_COMPLETED)
+    magics.watcher.start()
+    set_notebook(magics.conversations)
     magics.notebook.start()
     shell.extension_manager.loaded.update(_EXTENSION_NAMES)  # So that either name unloads it.
 
@@ -239,9 +266,11 @@ def install(shell: Any) -> None:
 def uninstall(shell: Any) -> None:
     if _is_rerunning(shell) or (magics := shell.magics_manager.registry.pop("Since", None)) is None:
         return
-    _view.close_all()
+    set_notebook(None)
+    magics.watcher.stop()
     magics.notebook.stop()
+    magics.conversations.close()
     shell.magics_manager.magics["line"].pop("since", None)
-    shell.strdispatchers["complete_command"].regexs.pop(_COMPLETED, None)
+    shell.strdispatchers["complete_command"].regexs.pop(re.compile(_COMPLETED), None)
     shell.configurables[:] = [each for each in shell.configurables if each is not magics]
     shell.extension_manager.loaded.difference_update(_EXTENSION_NAMES)

@@ -1,210 +1,365 @@
-"""A view that keeps itself up to date.
+"""The live view: ipywidgets controls around the sections of the page.
 
 It has two outputs. A widget does not outlive its kernel, and a front end prefers a dead widget to
 HTML in the same output, so the snapshot is an output of its own.
 """
 
 import threading
-import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import uuid4
 
 import ipywidgets as widgets  # type: ignore[import-untyped]
 
 from since._time import SECOND
-from since_jupyter._report import Notebook
-from since_jupyter._view import page, words
-from since_jupyter._view.scene import Scene, failure, look
-from since_jupyter._view.words import GREY
+from since_jupyter._report import Plan, Report, StaleFile
+from since_jupyter._view import page, timeline, words
+from since_jupyter._view.scene import Scene, failure
+from since_jupyter._view.words import BLUE, BLUE_WASH, GREY, WASH
 
-_PAUSE = 1.0  # Seconds between looks.
-_REST_PER_WORK = 20  # A slow disk or server is asked less often.
-_LONGEST_PAUSE = 30.0
+if TYPE_CHECKING:
+    from since_jupyter._view.watcher import Watcher
+
 _REDRAW_AGES = 15 * SECOND  # Not on every look: a redraw drops the selection and any open tooltip.
 _NOTHING = {"text/plain": ""}
-
-
-class LiveView:
-    def __init__(self, shell: Any, notebook: Notebook, scene: Scene) -> None:
-        self._shell = shell
-        self._notebook = notebook
-        self._scene = scene
-        self._key = f"since-{uuid4().hex}"
-        self._busy = False
-        self._closed = threading.Event()
-        self._looking = threading.Lock()  # So that an older look is never drawn over a newer one.
-        self._drawing = threading.Lock()  # Apart, so that closing never waits for the disk.
-        self.panel = Panel(self._key, refresh=self._refresh, accept=self._accept, choose=self._choose)
-        self.panel.draw(scene)
-        self._publish("widget", {**self.panel.root._repr_mimebundle_(), **_NOTHING})
-        self._publish("snapshot", page.snapshot(scene, self._key))
-        self._events = {"pre_run_cell": self._cell_started, "post_run_cell": self._cell_ended}
-        for event, callback in self._events.items():
-            shell.events.register(event, callback)
-        threading.Thread(target=self._watch, name="since-view", daemon=True).start()
-
-    def close(self) -> None:
-        with self._drawing:
-            self._closed.set()
-            for event, callback in self._events.items():
-                self._shell.events.unregister(event, callback)
-            self._publish("widget", _NOTHING, update=True)
-            self.panel.close()
-
-    def update(self, *, force: bool = False) -> None:
-        """Look, and draw if there is something new to see."""
-        with self._looking:
-            scene = look(self._notebook)
-            with self._drawing:
-                news = force or scene != self._scene
-                if self._closed.is_set() or not (news or abs(scene.now - self._scene.now) >= _REDRAW_AGES):
-                    return
-                self._scene = scene
-                self.panel.draw(scene)
-                if news:  # Time passing must not mark the notebook as unsaved.
-                    self._publish("snapshot", page.snapshot(scene, self._key), update=True)
-
-    def _watch(self) -> None:
-        pause = _PAUSE
-        while not self._closed.wait(pause):
-            if self._busy:
-                continue
-            started = time.monotonic()
-            try:
-                self.update()
-            except Exception as error:  # A traceback from this thread would land in someone's cell.
-                self.panel.tell(failure("update the view", error))
-            pause = min(max(_PAUSE, _REST_PER_WORK * (time.monotonic() - started)), _LONGEST_PAUSE)
-
-    def _cell_started(self, info: object) -> None:
-        self._busy = True
-
-    def _cell_ended(self, result: object) -> None:
-        self._busy = False
-
-    def _refresh(self) -> None:
-        self._clicked("refresh", lambda: None)
-
-    def _accept(self, path: str) -> None:
-        self._clicked("accept the file", lambda: self._notebook.accept(path))
-
-    def _choose(self, session_id: str) -> None:
-        self._clicked("show the session", lambda: self._notebook.choose(session_id))
-
-    def _clicked(self, what: str, act: Callable[[], None]) -> None:
-        try:
-            act()
-        except Exception as error:  # Raised from a click, it would reach only the browser's log.
-            self.panel.tell(failure(what, error))
-        else:
-            self.panel.tell(None)
-        self.update(force=True)
-
-    def _publish(self, output: str, bundle: dict[str, Any], *, update: bool = False) -> None:
-        transient = {"display_id": f"{self._key}-{output}"}
-        self._shell.display_pub.publish(data=bundle, metadata={}, transient=transient, update=update)
-
+_LONGEST_LABEL = 24
+_LATEST = 0  # The picker's value for following the latest chat. It is no session's id.
+_GONE = ".since-gone, .jupyter-widgets-disconnected"  # Set by our plugin, and by ipywidgets.
 
 _STYLE = f"""
-.since-live {{ {page.FRAME}; color: var(--jp-content-font-color1, inherit); }}
-.since-live .widget-html {{ margin: 0; min-width: 0; }}
-.since-live .widget-html-content {{ min-width: 0; }}
-.since-live .since-bar {{ align-items: center; overflow: visible; }}
-.since-live .since-file {{ {page.ROW_FRAME}; align-items: center; }}
-.since-live .since-bar > .widget-html, .since-live .since-file > .widget-html {{ flex: 1 1 0; }}
-.since-live .widget-dropdown {{ width: 240px; }}
+.since-live {{ {page.FRAME}; margin: 2px 0; color: var(--jp-content-font-color1, inherit); }}
+.since-live:is({_GONE}) {{ display: none; }}
+.since-live .widget-html, .since-live .widget-box {{ margin: 0; min-width: 0; overflow: visible; }}
+.since-live .widget-html-content {{ min-width: 0; line-height: normal; }}
+.since-live .since-bar {{ flex-wrap: wrap; align-items: flex-start; gap: 6px; }}
+.since-live .since-bar > .widget-html {{ flex: 1 1 260px; }}
+.since-live .since-buttons {{ flex-wrap: wrap; gap: 6px; }}
+.since-live .since-file {{ {page.ROW_FRAME}; container-type: inline-size; }}
+.since-live .since-file .since-bar {{ flex-wrap: nowrap; }}
+.since-live .since-file .since-bar > .widget-html {{ flex-basis: 0; padding-top: 3px; }}
+.since-live .since-file .since-buttons {{ flex: none; flex-wrap: nowrap; }}
+@container (max-width: 360px) {{
+  .since-live .since-file .since-buttons {{ flex-direction: column-reverse; }}
+}}
+.since-live .since-accepted {{ border-left-color: {GREY}; background-color: {WASH}; }}
+.since-live .since-plan {{ {page.ROW_FRAME}; border-left-color: {BLUE}; background-color: {BLUE_WASH}; }}
+.since-live .since-chat {{ {page.RULE}; margin-bottom: 4px; }}
+.since-live .since-plot > .widget-html-content {{ {timeline.SCROLLS}; scrollbar-width: thin; }}
+.since-live .widget-dropdown {{ width: 250px; max-width: 100%; margin: 0; }}
 .since-live .widget-dropdown .widget-label {{ width: auto; }}
 .since-live .widget-dropdown select {{
   min-width: 0; border-radius: 4px; appearance: auto; background-image: none; padding-right: 0;
 }}
 .since-live .widget-button {{
-  flex: none; width: 80px; margin-left: 8px; line-height: normal; border: 1px solid {GREY};
-  border-radius: 4px; background-color: var(--jp-layout-color1);
+  flex: none; width: auto; height: 26px; margin: 0; padding: 0 10px; line-height: 24px; box-shadow: none;
+  border: 1px solid {GREY}; border-radius: 4px; background-color: var(--jp-layout-color1);
 }}
+.since-live .widget-button.mod-primary {{
+  border-color: #1f6fc5; background-color: #1f6fc5; color: #fff; font-weight: bold;
+}}
+.since-live .widget-button.since-accept {{ width: 78px; padding: 0; }}
+.since-live .widget-button.since-more {{ margin-top: 8px; align-self: flex-start; }}
 """
-_LONGEST_LABEL = 24
 
 
-class Panel:
-    """Draws scenes, and passes clicks on. `root` is the widget to display."""
+class _Accepted(NamedTuple):
+    file: StaleFile
+    undo: Callable[[], None]
 
-    def __init__(
-        self,
-        key: str,
-        *,
-        refresh: Callable[[], None],
-        accept: Callable[[str], None],
-        choose: Callable[[str], None],
-    ) -> None:
-        self._accept = accept
-        self._choose = choose
-        self._shown: str | None = None
-        self._rows: dict[str, Any] = {}
-        self._title, self._notice, self._above, self._below = (widgets.HTML() for _ in range(4))
-        self._files = widgets.VBox()
-        self._picker = widgets.Dropdown(description="Session")
-        self._picker.observe(self._picked, "value")
-        button = widgets.Button(description="Refresh", tooltip="Look at the files and the conversation now")
-        button.on_click(lambda _: refresh())
-        bar = widgets.HBox([self._title, self._picker, button]).add_class("since-bar")
-        # This rule lives and dies with the widget, so the snapshot shows exactly when the widget does not.
-        # In JupyterLab it stays within the cell, since a copy of the notebook may be open in the same page.
-        hide_snapshot = (
-            f".jp-OutputArea:has(.since-live) .jp-OutputArea-child:has(.{key}), "
-            f".{key}:not(.jp-OutputArea *) {{ display: none; }}"
-        )
-        style = widgets.HTML(f"<style>{_STYLE}{hide_snapshot}</style>", layout={"display": "none"})
-        self.root = widgets.VBox([style, bar, self._notice, self._above, self._files, self._below])
-        self.root.add_class("since-live")
 
-    def draw(self, scene: Scene) -> None:
-        self._title.value = str(page.title(scene))
-        self._above.value = str(page.above_files(scene))
-        self._draw_rows(scene)
-        self._below.value = str(page.below_files(scene))
-        self._draw_picker(scene)
+class _FileRow:
+    """A file keeps its row and its buttons their places, so that no redraw moves a click to another file."""
+
+    def __init__(self, file: StaleFile, accept: Callable[[], None], undo: Callable[[], None]) -> None:
+        self.file = file
+        self.heading, self.story, self.details = (widgets.HTML() for _ in range(3))
+        self.accept = _button("Accept", accept, "Take this file as it now stands; run nothing")
+        self.undo = _button("Undo", undo, "Count this change again")
+        buttons = _box("since-buttons", self.undo, self.accept.add_class("since-accept"))
+        bar = _box("since-bar", self.heading, buttons)
+        self.root = widgets.VBox([bar, self.story, self.details]).add_class("since-file")
+
+
+class LiveView:
+    def __init__(self, shell: Any, watcher: "Watcher", scene: Scene) -> None:
+        self._shell = shell
+        self._watcher = watcher
+        self._scene = scene
+        self._key = f"since-{uuid4().hex}"
+        # A run with no one watching, as under nbconvert, saves the widget's state in the notebook.
+        self._shows_content = bool(shell.parent_header.get("content", {}).get("allow_stdin"))
+        self._closed = False
+        self._looking = threading.Lock()  # So that an older look is never drawn over a newer one.
+        self._drawing = threading.RLock()  # Apart, so that closing never waits for the disk.
+        self._rows: dict[str, _FileRow] = {}
+        self._accepted: dict[str, _Accepted] = {}
+        self._offered: Plan | None = None
+        self._unfolded = False
+        self._outdated = False
+        self._drawn_run: tuple[bool, str | None] = False, None
+        self._picked_value: object = None
+        self._build()
+        self._draw()
+        self._publish("widget", {**self.root._repr_mimebundle_(), **_NOTHING})
+        self._publish("snapshot", page.snapshot(scene, self._key))
+
+    def close(self) -> None:
+        """Leave the snapshot in the widget's place."""
+        with self._drawing:
+            self._closed = True
+            self._publish("widget", _NOTHING, update=True)
+            self._files.children = tuple(row.root for row in self._rows.values())
+            _close(self.root)
+
+    def update(self, *, force: bool = False) -> Report | None:
+        """Look, and draw if there is something new to see."""
+        with self._looking:
+            scene, rerun = self._watcher.look(), self._watcher.rerun
+            with self._drawing:
+                news = scene != self._scene
+                aged = abs(scene.moment.now - self._scene.moment.now) >= _REDRAW_AGES
+                moved = self._outdated or self._drawn_run != (rerun.running, rerun.problem)
+                if not self._closed and (force or news or aged or moved):
+                    self._scene = scene
+                    self._draw()
+                    if news or force:  # Time passing must not mark the notebook as unsaved.
+                        self.publish_snapshot()
+        return scene.report
+
+    def publish_snapshot(self) -> None:
+        self._publish("snapshot", page.snapshot(self._scene, self._key), update=True)
 
     def tell(self, problem: str | None) -> None:
         """Show why a click did nothing, or clear that."""
         self._notice.value = "" if problem is None else str(page.notice(problem))
 
-    def close(self) -> None:
-        _close(self.root)
+    def cell_started(self) -> None:
+        """What was accepted or planned before a cell ran no longer applies."""
+        rerun = self._watcher.rerun
+        if self._accepted or self._offered or rerun.problem:
+            self._accepted, self._offered, rerun.problem, self._outdated = {}, None, None, True
 
-    def _draw_rows(self, scene: Scene) -> None:
-        # A file keeps its button, so that a redraw cannot move a click to another file.
-        wanted = page.file_rows(scene)
+    def _build(self) -> None:
+        self._headline, self._notice, self._stopped, self._steps, self._others = (
+            widgets.HTML() for _ in range(5)
+        )
+        self._chat, self._plot, self._below = (widgets.HTML() for _ in range(3))
+        self._run = self._control("Run", "run the stale cells", self._ask_to_run, button_style="primary")
+        self._accept_all = self._control("Accept all", "accept the files", self._accept_every_file)
+        self._undo_all = self._control("Undo all", "undo that", self._undo_every_file)
+        refresh = self._control("Refresh", "refresh", self.cell_started)
+        self._confirm = self._control("Run these", "run the cells", self._run_plan, button_style="primary")
+        cancel = self._control("Cancel", "close the plan", lambda: setattr(self, "_offered", None))
+        self._more = self._control(
+            "More", "show more", lambda: setattr(self, "_unfolded", not self._unfolded)
+        )
+        self._plan = widgets.VBox([self._steps, _box("since-buttons", self._confirm, cancel)])
+        self._files = widgets.VBox()
+        self._picker = widgets.Dropdown(description="Session")
+        self._picker.observe(self._picked, "value")
+        # This rule lives and dies with the widget, so the snapshot shows exactly when the widget does not.
+        # In JupyterLab it stays within the cell, since a copy of the notebook may be open in the same page.
+        working = f".since-live:not({_GONE})"
+        hide_snapshot = (
+            f".jp-OutputArea:has({working}) .jp-OutputArea-child:has(.{self._key}), "
+            f"body:has({working}) .{self._key}:not(.jp-OutputArea *) {{ display: none; }}"
+        )
+        self.root = widgets.VBox(
+            [
+                widgets.HTML(f"<style>{_STYLE}{hide_snapshot}</style>", layout={"display": "none"}),
+                _box(
+                    "since-bar", self._headline, _box("since-buttons", self._run, self._accept_all, refresh)
+                ),
+                self._notice,
+                self._stopped,
+                self._plan.add_class("since-plan"),
+                self._files,
+                _box(
+                    "since-buttons",
+                    self._more.add_class("since-more"),
+                    self._undo_all.add_class("since-more"),
+                ),
+                self._others,
+                _box("since-bar", self._chat, self._picker).add_class("since-chat"),
+                self._plot.add_class("since-plot"),
+                self._below,
+            ]
+        ).add_class("since-live")
+
+    def _control(self, label: str, what: str, act: Callable[[], None], **more: str) -> Any:
+        return _button(label, lambda: self._clicked(what, act), **more)
+
+    def _draw(self) -> None:
+        scene = self._scene
+        self._outdated = False
+        self._headline.value = str(page.headline(scene))
+        self._draw_rows(scene.report)
+        self._draw_run(scene.report)
+        self._others.value = str(page.below_rows(scene))
+        self._chat.value = str(page.conversation_heading(scene))
+        self._draw_picker(scene)
+        plot, key = timeline.draw(scene)
+        self._plot.value = str(plot)
+        self._below.value = str(page.below_plot(scene, key))
+
+    def _draw_rows(self, report: Report | None) -> None:
+        stale = {file.path: file for file in report.stale} if report else {}
+        accepted = self._accepted = {path: each for path, each in self._accepted.items() if path not in stale}
+        files = stale | {path: each.file for path, each in accepted.items()}
+        kept = [path for path in self._rows if path in files]
+        # Accepted rows take no room from those that still wait.
+        room = page.MOST_ROWS - sum(path in stale for path in kept)
+        paths = kept + [path for path in stale if path not in self._rows][: max(room, 0)]
         before = self._rows
-        self._rows = {path: before.pop(path, None) or self._new_row(path) for path in wanted}
-        for path, html in wanted.items():
-            self._rows[path].children[0].value = str(html)
-        self._files.children = tuple(self._rows.values())
+        self._rows = {
+            path: before.pop(path) if path in before else self._new_row(files[path]) for path in paths
+        }
+        hidden = len(paths) - page.UNFOLDED if len(paths) > page.UNFOLDED + 1 else 0
+        shown = paths[: page.UNFOLDED] if hidden and not self._unfolded else paths
+        for path in shown if report else ():
+            assert report is not None
+            self._draw_row(self._rows[path], files[path], report, accepted=path in accepted)
+        self._files.children = tuple(self._rows[path].root for path in shown)
         for row in before.values():
-            _close(row)
+            _close(row.root)
+        self._more.description = "Show fewer" if self._unfolded else f"Show {hidden} more"
+        _show(self._more, bool(hidden))
+        _show(self._accept_all, len(files) > 1)
+        self._accept_all.disabled = not stale
+        _show(self._undo_all, len(accepted) > 1)
 
-    def _new_row(self, path: str) -> Any:
-        button = widgets.Button(description="Accept", tooltip="Take this file as it now stands; run nothing")
-        button.on_click(lambda _: self._accept(path))
-        return widgets.HBox([widgets.HTML(), button]).add_class("since-file")
+    def _draw_row(self, row: _FileRow, file: StaleFile, report: Report, *, accepted: bool) -> None:
+        row.file = file
+        said = words.file_row(file, report, self._scene.moment)
+        row.heading.value = str(page.row_heading(said, GREY) if accepted else page.row_heading(said))
+        row.story.value = "" if accepted else str(page.row_story(said))
+        change = self._watcher.copies.change(file) if self._shows_content and not accepted else None
+        row.details.value = "" if accepted else str(page.row_details(file, said, change))
+        row.accept.description, row.accept.disabled = "Accepted" if accepted else "Accept", accepted
+        _show(row.undo, accepted)
+        (row.root.add_class if accepted else row.root.remove_class)("since-accepted")
+
+    def _new_row(self, file: StaleFile) -> _FileRow:
+        row = _FileRow(
+            file,
+            accept=lambda: self._clicked("accept the file", lambda: self._accept(row.file)),
+            undo=lambda: self._clicked("undo that", lambda: self._undo(file.path)),
+        )
+        return row
+
+    def _draw_run(self, report: Report | None) -> None:
+        rerun, offered = self._watcher.rerun, self._offered
+        self._drawn_run = rerun.running, rerun.problem
+        stale = sum(cell.state == "stale" for cell in report.cells) if report else 0
+        in_place = self._watcher.plugin.connected
+        label = f"Run {words.many(stale, 'stale cell')}" if in_place and stale else "Run stale cells"
+        self._run.description = "Running…" if rerun.running else label if in_place else "What to run"
+        self._run.disabled = rerun.running or offered is not None or not stale
+        # It stays while rows are accepted, or they would move under the pointer.
+        _show(self._run, bool(stale or rerun.running or self._accepted))
+        self._stopped.value = str(page.notice(rerun.problem)) if rerun.problem else ""
+        _show(self._plan, offered is not None)
+        if offered is not None:
+            possible = bool(offered.cells or offered.modules)
+            if not possible:
+                remark = "Nothing can be run safely."
+            elif in_place:
+                remark = "Check the plan first: it writes files, or leaves cells out."
+            else:
+                remark = "Run these cells in this order, or run %since rerun --yes."
+            self._steps.value = str(page.plan(list(rerun.lines(offered)), remark))
+            _show(self._confirm, possible and in_place)
 
     def _draw_picker(self, scene: Scene) -> None:
         picker = self._picker
-        options = tuple(zip(_labels(scene.choices), scene.choices, strict=True))
-        self._shown = scene.conversation.id
+        labels = dict(zip(scene.choices, _labels(scene.choices), strict=True))
+        shown = scene.conversation.id
+        latest = f"Latest: {labels[shown]}" if scene.follows_latest and shown in labels else "Latest chat"
+        options = ((latest, _LATEST), *((label, choice) for choice, label in labels.items()))
+        self._picked_value = _LATEST if scene.follows_latest or shown not in scene.choices else shown
         if options != picker.options:
             # New options select the first, which is no choice of the person's.
             picker.unobserve(self._picked, "value")
             with picker.hold_sync():
                 picker.options = options
-                picker.value = self._shown
+                picker.value = self._picked_value
             picker.observe(self._picked, "value")
-        picker.value = self._shown
-        picker.layout.display = None if options else "none"
+        picker.value = self._picked_value
+        _show(picker, bool(scene.choices))
 
     def _picked(self, change: Any) -> None:
-        if change.new not in (None, self._shown):
-            self._choose(change.new)
+        if change.new not in (None, self._picked_value):
+            choice = None if change.new == _LATEST else change.new
+            self._clicked("show the session", lambda: self._watcher.conversations.choose(choice))
+
+    def _accept(self, file: StaleFile) -> None:
+        if file.path not in self._accepted:
+            self._accepted[file.path] = _Accepted(file, self._watcher.accept(file.path, file.version))
+            self._offered = None
+
+    def _accept_every_file(self) -> None:
+        for file in self._scene.report.stale if self._scene.report else ():
+            self._accept(file)
+
+    def _undo(self, path: str) -> None:
+        if accepted := self._accepted.pop(path, None):
+            accepted.undo()
+
+    def _undo_every_file(self) -> None:
+        for path in list(self._accepted):
+            self._undo(path)
+
+    def _ask_to_run(self) -> None:
+        rerun = self._watcher.rerun
+        if rerun.running or self._offered is not None:
+            return
+        plan = rerun.plan(in_place=rerun.in_place)
+        harmless = not plan.skipped and not any(c.writes or c.state == "not checked" for c in plan.cells)
+        if rerun.in_place and harmless and (plan.cells or plan.modules):
+            rerun.run_in_place(plan)
+        else:
+            self._offered = plan
+
+    def _run_plan(self) -> None:
+        rerun, offered = self._watcher.rerun, self._offered
+        if offered is not None and rerun.in_place and not rerun.running:
+            plan = self._offered = rerun.plan(in_place=True)
+            if list(rerun.lines(plan)) == list(rerun.lines(offered)):  # Else the new one is shown instead.
+                self._offered = None
+                rerun.run_in_place(plan)
+
+    def _clicked(self, what: str, act: Callable[[], None]) -> None:
+        try:
+            # A look that began before the click must not be drawn after it.
+            with self._looking:
+                act()
+        except Exception as error:  # Raised from a click, it would reach only the browser's log.
+            self.tell(failure(what, error))
+        else:
+            self.tell(None)
+        self.update(force=True)
+        self._watcher.look_soon()
+
+    def _publish(self, output: str, bundle: dict[str, Any], *, update: bool = False) -> None:
+        """The metadata lets the plugin find the output after a page reload."""
+        name = f"{self._key}-{output}"
+        self._shell.display_pub.publish(
+            data=bundle, metadata={"since": name}, transient={"display_id": name}, update=update
+        )
+
+
+def _button(label: str, clicked: Callable[[], None], tooltip: str = "", **more: str) -> Any:
+    button = widgets.Button(description=label, tooltip=tooltip, **more)
+    button.on_click(lambda _: clicked())
+    return button
+
+
+def _box(css_class: str, *children: Any) -> Any:
+    return widgets.HBox(children).add_class(css_class)
+
+
+def _show(widget: Any, shown: bool) -> None:
+    widget.layout.display = None if shown else "none"
 
 
 def _labels(ids: list[str]) -> list[str]:

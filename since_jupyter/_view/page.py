@@ -1,34 +1,48 @@
 """The sections of the view as HTML. The live widget and the snapshot are made of the same ones."""
 
+from collections.abc import Sequence
+
 from since._block import clock_text
+from since_jupyter._report import CellStatus, Report, StaleFile
 from since_jupyter._view import timeline, words
+from since_jupyter._view.changes import Change
 from since_jupyter._view.scene import MOST_MESSAGES, Scene
 from since_jupyter._view.words import (
     GREEN,
+    GREEN_WASH,
+    GREY,
     LINE,
     MONO,
     ORANGE,
     ORANGE_WASH,
     QUIET,
+    RED_WASH,
     WASH,
     Html,
     Moment,
     Row,
     div,
     join,
-    scene_text,
     span,
     tag,
 )
 
 MOST_ROWS = 20
-FRAME = f"max-width:960px;padding:12px 16px;border:1px solid {LINE};border-radius:8px"
+UNFOLDED = 4  # Of a long list.
+FRAME = f"max-width:960px;padding:12px;border:1px solid {LINE};border-radius:8px"
 ROW_FRAME = (
-    f"margin:0 0 6px 0;padding:7px 10px;border-left:3px solid {ORANGE};border-radius:4px;"
+    f"margin:8px 0 0 0;padding:8px 10px;border-left:3px solid {ORANGE};border-radius:4px;"
     f"background-color:{ORANGE_WASH}"
 )
+RULE = f"margin-top:12px;padding-top:10px;border-top:1px solid {LINE}"
+
+_MOST_CELLS = 50
+_OPEN_DIFF = 12  # Lines.
+_LONGEST_DIFF = 200
+_LONGEST_LINE = 400
 _BODY = "font-size:13px;line-height:19px;word-wrap:break-word"
 _ONE_LINE = "white-space:nowrap;overflow:hidden;text-overflow:ellipsis"
+_DIFF_STYLES = {"+": f"background-color:{GREEN_WASH}", "-": f"background-color:{RED_WASH}", "@": QUIET}
 
 # JupyterLab puts an error where a saved widget was. The snapshot after it says all there is to say.
 _HIDE_DEAD_WIDGET = Html(
@@ -38,101 +52,210 @@ _HIDE_DEAD_WIDGET = Html(
 
 
 def snapshot(scene: Scene, widget_key: str | None = None) -> dict[str, str]:
-    """A display bundle. The live widget that has `widget_key` hides it, for as long as it is shown."""
-    taken = f"Snapshot of {clock_text(scene.now, scene.conversation.zone)}. Run %since for the live view."
-    rows = (div(ROW_FRAME, row) for row in file_rows(scene).values())
+    """A display bundle, which is saved and so has none of a file's content.
+
+    The live widget that has `widget_key` hides it, for as long as that widget works.
+    """
+    moment = scene.moment
+    taken = f"Snapshot of {clock_text(moment.now, moment.zone)}. Run %since for the live view."
+    rows = []
+    if (report := scene.report) is not None:
+        for file in report.stale[:MOST_ROWS]:
+            row = words.file_row(file, report, moment)
+            rows.append(div(ROW_FRAME, row_heading(row), row_story(row), row_details(file, row)))
+    plot, key = timeline.draw(scene)
     html = div(
         FRAME,
-        title(scene, named=True),
-        above_files(scene),
-        *rows,
-        below_files(scene),
-        div(f"margin-top:8px;font-size:11px;{QUIET}", taken),
+        div(f"margin-bottom:6px;font-size:11px;line-height:16px;{QUIET}", taken),
+        headline(scene),
+        _folded(rows, "file"),
+        below_rows(scene),
+        div(RULE, conversation_heading(scene, named=True)),
+        div(timeline.SCROLLS, plot),
+        below_plot(scene, key),
         _HIDE_DEAD_WIDGET if widget_key else "",
         # Else MathJax would typeset whatever lies between two dollar signs.
         css_class="since-snapshot mathjax_ignore tex2jax_ignore"
         + (f" since-after-widget {widget_key}" if widget_key else ""),
     )
-    return {"text/html": str(html), "text/plain": scene_text(scene)}
+    return {"text/html": str(html), "text/plain": words.scene_text(scene)}
 
 
-def title(scene: Scene, *, named: bool = False) -> Html:
-    conversation = scene.conversation
-    name = f"Session {conversation.id}" if named and conversation.id is not None else "Conversation"
-    unread = conversation.id is None and scene.problems
-    summary = "" if unread else words.summary(conversation, scene.now)
-    return div(_BODY, div("font-size:15px;font-weight:bold", name), div(QUIET, summary))
+def headline(scene: Scene) -> Html:
+    report = scene.report
+    if report is None:
+        sign, colour, verdict, remark = "?", GREY, "The files are not checked.", ""
+    else:
+        verdict, remark = words.verdict(report), words.known_from(report)
+        if report.stale or any(cell.state == "stale" for cell in report.cells):
+            sign, colour = "!", ORANGE
+        else:
+            sign, colour = ("✓", GREEN) if words.all_clear(report) and not scene.problems else ("?", GREY)
+    disc = (
+        "float:left;width:20px;height:20px;border-radius:10px;text-align:center;line-height:20px;"
+        f"font-weight:bold;color:#ffffff;background-color:{colour}"
+    )
+    lines = (
+        div("font-size:15px;line-height:20px;font-weight:bold", verdict),
+        div(f"font-size:12px;{QUIET}", remark),
+    )
+    return div(_BODY, div(disc, sign), div("margin-left:28px", *lines), css_class="since-headline")
 
 
 def notice(text: str) -> Html:
-    return div(f"{_BODY};{ROW_FRAME};margin-top:6px", text, css_class="since-problem")
+    return div(f"{_BODY};{ROW_FRAME}", text, css_class="since-problem")
 
 
-def above_files(scene: Scene) -> Html:
-    moment = _moment(scene)
-    parts = [*map(notice, scene.problems), timeline.draw(scene, moment), _latest(scene, moment)]
-    if (report := scene.report) is not None:
-        tick = "" if report.stale else span(f"color:{GREEN};font-weight:bold", "✓ ")
-        parts.append(_heading("Files", tick, words.verdict(report)))
+def row_heading(row: Row, colour: str = ORANGE) -> Html:
+    badge = f"display:inline-block;padding:0 7px;border:1px solid {colour};border-radius:9px;font-size:11px"
+    name = span(f"{MONO};font-size:13px;font-weight:bold;margin-right:4px", row.name)
+    return div(_BODY, name, " ", span(f"{badge};line-height:16px", row.kind), css_class="since-row")
+
+
+def row_story(row: Row) -> Html:
+    return div(f"{_BODY};font-size:12px;{QUIET}", " ", row.story)
+
+
+def row_details(file: StaleFile, row: Row, change: Change | None = None) -> Html:
+    """It names no time, so that passing time never redraws it and closes what was unfolded."""
+    parts = []
+    if change is not None and (change.summary or change.diff):
+        parts.append(_fact("What changed", _change(change)))
+    if row.cells or row.numbers or row.variables:
+        chip = f"{MONO};padding:1px 5px;border-radius:3px;background-color:rgba(128,128,128,0.18)"
+        names = (join(span(chip, variable), " ") for variable in words.some(row.variables))
+        cells = _cells(row.cells) if row.cells else row.numbers
+        parts.append(_fact("May be stale", cells, div("line-height:22px", *names)))
+    parts.append(_fact("Next", words.next_step(file, row)))
     return div(_BODY, *parts)
 
 
-def file_rows(scene: Scene) -> dict[str, Html]:
-    """By path, since Accept takes a file for every cell that saw it."""
-    rows: dict[str, Html] = {}
-    if scene.report is not None:
-        for file in scene.report.stale:
-            if file.path in rows or len(rows) < MOST_ROWS:
-                row = _row(words.file_row(file, scene.report.folder, _moment(scene)))
-                rows[file.path] = join(rows.get(file.path, ""), row)
-    return rows
+def plan(lines: Sequence[str], remark: str) -> Html:
+    steps = (div(f"{MONO};white-space:pre-wrap;padding-left:16px;text-indent:-16px", line) for line in lines)
+    box = div("margin:4px 0;max-height:240px;overflow-y:auto", *steps)
+    return div(_BODY, div("font-weight:bold", remark), box)
 
 
-def below_files(scene: Scene) -> Html:
-    conversation = scene.conversation
-    parts: list[Html] = []
+def below_rows(scene: Scene) -> Html:
+    parts = list(map(notice, scene.problems))
     if (report := scene.report) is not None:
-        if (rest := len({file.path for file in report.stale}) - MOST_ROWS) > 0:
-            parts.append(div("", f"and {rest:,} more; %since stale lists them all."))
-        parts += [div(QUIET, line) for line in words.caveats(report)]
+        if (rest := len(report.stale) - MOST_ROWS) > 0:
+            parts.append(div("margin-top:6px", f"and {rest:,} more; %since stale lists them all."))
+        parts += _other_cells(report)
+        parts += [div(f"margin-top:6px;{QUIET}", line) for line in words.caveats(report)]
+    return div(_BODY, *parts)
+
+
+def conversation_heading(scene: Scene, *, named: bool = False) -> Html:
+    conversation = scene.conversation
+    name = f"Session {conversation.id}" if named and conversation.id is not None else "Conversation"
+    unread = conversation.id is None and scene.problems
+    summary = "" if unread else words.summary(conversation, scene.moment.now)
+    return div(
+        f"{_BODY};margin-bottom:4px", div("font-weight:bold", name), div(f"font-size:12px;{QUIET}", summary)
+    )
+
+
+def below_plot(scene: Scene, key: Html) -> Html:
+    conversation, moment = scene.conversation, scene.moment
+    parts = [key, _latest(scene, moment)]
     if sources := conversation.sources:
         parts.append(_heading("Sources", f"{len(sources):,} stale."))
-        parts += [div(ROW_FRAME, _row(words.source_row(s, _moment(scene)))) for s in sources[:MOST_ROWS]]
+        rows = [words.source_row(source, moment) for source in sources[:MOST_ROWS]]
+        parts.append(_folded([div(ROW_FRAME, row_heading(row), row_story(row)) for row in rows], "source"))
         if len(sources) > MOST_ROWS:
             parts.append(div("", f"and {len(sources) - MOST_ROWS:,} more."))
     if conversation.tools:
         parts.append(_heading("File tools", conversation.tools))
     if scene.block:
         lines = (div("white-space:pre-wrap", line) for line in scene.block.splitlines())
-        style = f"{MONO};line-height:18px;padding:8px 12px;border-radius:4px;background-color:{WASH}"
+        style = f"{MONO};line-height:18px;padding:8px 10px;border-radius:4px;background-color:{WASH}"
         parts.append(_heading("Next block", "What the model would get with your next message."))
         parts.append(div(style, *lines, css_class="since-block"))
     return div(_BODY, *parts)
 
 
-def _moment(scene: Scene) -> Moment:
-    return Moment(scene.now, scene.conversation.zone)
+def _heading(name: str, remark: str) -> Html:
+    title = span("font-weight:bold;margin-right:6px", name)
+    return div(f"{RULE};margin-bottom:6px", title, " ", span(f"font-size:12px;{QUIET}", remark))
 
 
-def _heading(name: str, *remark: str) -> Html:
-    return div(
-        f"margin:10px 0 6px 0;padding-top:9px;border-top:1px solid {LINE}",
-        span("font-weight:bold;margin-right:6px", name),
-        " ",
-        span("", *remark),
+def _fact(name: str, *content: str) -> Html:
+    """The name stands beside the content where there is room, and else above it."""
+    label = div(f"width:98px;font-size:12px;{QUIET}", f"{name} ")
+    style = "margin-top:5px;display:flex;flex-wrap:wrap"
+    return div(style, label, div("flex:1 1 240px;min-width:0", *content))
+
+
+def _fold(summary: str, *content: str, unfolded: bool = False) -> Html:
+    opened = {"open": ""} if unfolded else {}
+    return tag("details", "", tag("summary", "display:list-item;cursor:pointer", summary), *content, **opened)
+
+
+def _folded(items: Sequence[Html], noun: str) -> Html:
+    if len(items) <= UNFOLDED + 1:
+        return join(*items)
+    more = span(f"font-size:12px;{QUIET}", words.many(len(items) - UNFOLDED, f"more {noun}"))
+    return join(*items[:UNFOLDED], _fold(more, *items[UNFOLDED:]))
+
+
+def _cells(cells: Sequence[CellStatus], *, reasons: bool = False) -> Html:
+    """The plugin makes each a link."""
+    lines = []
+    for cell in cells[:_MOST_CELLS]:
+        link = {"data_since_cell": cell.id, "tabindex": "0"} if cell.id else {}
+        name = span("font-weight:bold;font-size:12px;margin-right:4px", f"{cell.label} ")
+        reason = span(f"font-size:12px;{QUIET}", f" ({cell.reason})") if reasons and cell.reason else ""
+        title = words.inert(f"{cell.title} ({cell.reason})" if cell.reason else cell.title)
+        lines.append(tag("div", _ONE_LINE, name, span(MONO, cell.title), reason, title=title, **link))
+    if len(cells) > _MOST_CELLS:
+        lines[-1] = join(lines[-1], div(QUIET, f"and {len(cells) - _MOST_CELLS:,} more"))
+    return _folded(lines, "cell")
+
+
+def _other_cells(report: Report) -> list[Html]:
+    stale, unchecked = words.cells_without_row(report)
+    parts = []
+    if stale:
+        todo = _fact("Next", "Run these cells where they stand.")
+        parts.append(div(ROW_FRAME, _fact("May be stale", _cells(stale, reasons=True)), todo))
+    if unchecked:
+        frame = f"{ROW_FRAME};border-left-color:{GREY};background-color:{WASH};padding-top:3px"
+        todo = _fact("Next", "Run these cells again, or clear their outputs.")
+        parts.append(div(frame, _fact("Not checked", _cells(unchecked, reasons=True)), todo))
+    return parts
+
+
+def _change(change: Change) -> Html:
+    if not change.diff:
+        return join(change.summary)
+    lines = [
+        div(
+            f"padding:0 8px;white-space:pre-wrap;word-break:break-all;{_DIFF_STYLES.get(line[0], '')}",
+            line[:_LONGEST_LINE].expandtabs(4) + "…" * (len(line) > _LONGEST_LINE),
+        )
+        for line in change.diff[:_LONGEST_DIFF]
+    ]
+    if len(change.diff) > _LONGEST_DIFF:
+        lines.append(div(f"padding:0 8px;{QUIET}", "… %since diff PATH prints it all."))
+    style = (
+        f"{MONO};line-height:18px;margin:3px 0;max-height:270px;overflow-y:auto;border:1px solid {LINE};"
+        "border-radius:4px;background-color:var(--jp-layout-color0)"
     )
+    box = div(style, *lines, css_class="since-diff")
+    return _fold(change.summary, box, unfolded=len(lines) <= _OPEN_DIFF)
 
 
 def _latest(scene: Scene, moment: Moment) -> Html:
     conversation = scene.conversation
     latest = conversation.messages[-words.LATEST_MESSAGES :]
     times = [moment.when(words.micros(message.at)) for message in latest]
-    width = max([84, *(7 * len(time) + 12 for time in times)])
+    width = 7 * max(map(len, times), default=0) + 10
     lines = [
         div(
             f"{_ONE_LINE};font-size:12px",
             span(f"display:inline-block;width:{width}px;{QUIET}", f"{time} "),
-            span(f"display:inline-block;width:68px;{QUIET}", f"{message.role} "),
+            span(f"display:inline-block;width:64px;{QUIET}", f"{message.role} "),
             words.preview(message),
             title=words.preview(message),
         )
@@ -141,17 +264,3 @@ def _latest(scene: Scene, moment: Moment) -> Html:
     if conversation.totals.messages > MOST_MESSAGES:
         lines.insert(0, div(f"font-size:11px;{QUIET}", f"The newest {MOST_MESSAGES} messages have marks."))
     return join(*lines)
-
-
-def _row(row: Row) -> Html:
-    badge = f"margin:0 8px;padding:0 7px;border:1px solid {ORANGE};border-radius:9px;font-size:11px"
-    name = span(f"{MONO};font-size:13px;font-weight:bold", row.name)
-    lines = [div("", name, " ", span(badge, row.kind), " ", span(QUIET, row.story))]
-    if row.cells or row.variables:
-        chip = f"{MONO};padding:1px 5px;border-radius:3px;background-color:rgba(128,128,128,0.18)"
-        names = (join(" ", tag("span", chip, variable)) for variable in words.some(row.variables))
-        cells = span("margin-right:6px", row.cells)
-        lines.append(div("margin-top:3px", span(QUIET, "May be stale: "), cells, *names))
-    if row.advice:
-        lines.append(div("margin-top:3px", row.advice))
-    return div(_BODY, *lines, css_class="since-row")

@@ -2,15 +2,20 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from since import Message, Session
-from since._session import status_of
+from since import Message, Session, SinceError
+from since._files import ledger
+from since._session import now_of, reader_of, status_of
 from since._staleness import StaleSource
-from since._time import MINUTE, Span, Totals, known_here, machine_zone
+from since._time import MINUTE, SECOND, Span, Totals, known_here, machine_zone
 from since.guard import telemetry
-from since_jupyter._report import Notebook, Report
+from since_jupyter._conversations import Conversations
+from since_jupyter._notebook import LiveNotebook
+from since_jupyter._report import Report, StaleFile
+from since_jupyter._view.words import CONVERSATION, Moment
 
 MOST_MESSAGES = 200
 MOST_SITTINGS = 40
@@ -40,13 +45,14 @@ class Scene:
     report: Report | None  # None where the files could not be checked, which is no all-clear.
     conversation: Conversation
     choices: list[str]
+    follows_latest: bool
     problems: list[str]
     block_outline: tuple[str, ...]
     block: str = field(compare=False)
-    now: int = field(compare=False)
+    moment: Moment = field(compare=False)
 
 
-def look(notebook: Notebook) -> Scene:
+def look(notebook: LiveNotebook, conversations: Conversations) -> Scene:
     """A part that fails becomes a line in `problems`, and the others are still shown."""
     problems: dict[str, str] = {}
 
@@ -57,29 +63,74 @@ def look(notebook: Notebook) -> Scene:
             problems.setdefault(str(error), failure(what, error))
             return otherwise
 
+    session = attempt("read the conversation", conversations.current, None)
     report = attempt("check the files", notebook.report, None)
-    conversation, now = attempt("read the conversation", lambda: _read(notebook.conversation()), _read(None))
-    choices = attempt("list the sessions", notebook.conversation_ids, list[str]())[:MOST_CHOICES]
-    if conversation.id is not None and conversation.id not in choices:
-        choices = [conversation.id, *choices]
-    block = attempt("build the block", notebook.next_block, "")
+    if (own := report) is not None:
+        report = attempt("check the conversation's files", lambda: with_files_of(session, own), own)
+    conversation = attempt("read the conversation", lambda: _read(session), Conversation())
+    choices = attempt("list the sessions", conversations.ids, list[str]())[:MOST_CHOICES]
+    block = attempt("build the block", conversations.next_block, "")
     outline = tuple(line.rpartition(" - ")[0] for line in block.splitlines() if line.startswith("- "))
-    return Scene(report, conversation, choices, list(problems.values()), outline, block, now)
+    moment = moment_of(session, conversation.zone)
+    following = conversations.chosen is None
+    return Scene(report, conversation, choices, following, list(problems.values()), outline, block, moment)
+
+
+def with_files_of(session: Session | None, report: Report) -> Report:
+    """The notebook's report, with the files that the conversation has read itself."""
+    if session is None or not (records := reader_of(session, None).records()):
+        return report
+    rows = {row.path: row for row in report.stale}
+    others = {record.paths[0] for record in records} - rows.keys() - {mark.path for mark in report.marks}
+    for record in reader_of(session, None).stale():
+        drift = ledger.drift_of(record)
+        row = StaleFile(
+            str(drift.path),
+            drift.kind,
+            cells=[],
+            variables=[],
+            seen_at=drift.read_at,
+            seen_by=CONVERSATION,
+            how="read",
+            cause=drift.cause,
+            advice="Have the model read it again, as with session.files. Until then every block lists it.",
+            by_stat=drift.by_stat,
+            seen_version=record.seen,
+            version=record.disk.version,
+        )
+        rows.setdefault(row.path, row)
+    return replace(report, stale=list(rows.values()), tracked=report.tracked + len(others))
+
+
+def moment_of(session: Session | None, zone: str) -> Moment:
+    wall = now = wall_clock()
+    with suppress(SinceError):  # Whoever reads the session says why.
+        now = now_of(session) if session else wall
+    return Moment(now, zone, now - wall if abs(now - wall) > SECOND else 0)
+
+
+def zone_of(session: Session | None) -> str:
+    zone = status_of(session).zone if session else machine_zone()
+    return zone if known_here(zone) else "UTC"
+
+
+def wall_clock() -> int:
+    """The clock of the notebook's files, whatever clock a store was given."""
+    return time.time_ns() // 1000
 
 
 def failure(what: str, error: Exception) -> str:
     return f"Could not {what}: {str(error) or type(error).__name__}"
 
 
-def _read(session: Session | None) -> tuple[Conversation, int]:
-    """The conversation, and the time by its store's clock."""
+def _read(session: Session | None) -> Conversation:
     if session is None:
-        return Conversation(), time.time_ns() // 1000
+        return Conversation()
     state = status_of(session, MOST_SITTINGS)
     events = telemetry.recent(session)
-    conversation = Conversation(
+    return Conversation(
         id=session.id,
-        zone=state.zone if known_here(state.zone) else "UTC",
+        zone=zone_of(session),
         sitting_gap=state.sitting_gap,
         totals=state.totals,
         sittings=state.sittings,
@@ -87,4 +138,3 @@ def _read(session: Session | None) -> tuple[Conversation, int]:
         sources=session.sources.stale(),
         tools=telemetry.status(events) if events else None,
     )
-    return conversation, state.now

@@ -1,4 +1,4 @@
-"""The timeline, drawn with positioned boxes. Each kind of mark has its own labelled lane and shape."""
+"""The timeline, drawn with positioned boxes: activity to one scale, with long gaps folded."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,18 +9,39 @@ from since._block import duration_text
 from since._time import Span, merge_spans
 from since_jupyter._view import words
 from since_jupyter._view.scene import Scene
-from since_jupyter._view.words import BLUE, BLUE_WASH, GREEN, GREY, LINE, ORANGE, QUIET, Html, Moment, div
+from since_jupyter._view.words import (
+    BLUE,
+    BLUE_WASH,
+    GREEN,
+    GREY,
+    LINE,
+    ORANGE,
+    QUIET,
+    Html,
+    Moment,
+    div,
+    span,
+)
+
+MOST_STRETCHES = 6
+SCROLLS = "overflow-x:auto;direction:rtl"
+"""The style of the box around the plot. Right to left, it opens at "now"."""
 
 # Pixels.
+_NARROWEST = 600  # Labels are placed for this width, and more only moves them apart.
+_CHARACTER = 7.2  # Enough for the widest usual fonts, in bold.
 _TOP = 20
-_LANE = 22
+_LANE = 20
 _LABELS = 34
-_GUTTER = 84
 
-_SLOTS_PER_PERCENT = 2  # Marks that would cover each other become one.
+# Percent of the axis.
+_FOLD = 5.0
+_EARLIER = 11.0
+_MARGIN = 3.0  # On each side of a stretch.
+_SLOT = 0.5  # Marks that would cover each other become one.
+
 _MOST_IN_TOOLTIP = 6
 _SMALL = "font-size:11px;line-height:14px;white-space:nowrap"
-
 _SQUARE = "width:6px;height:6px;border:2px solid"
 _SHAPES = {
     "user": f"{_SQUARE} {BLUE};border-radius:5px;background-color:{BLUE}",
@@ -35,14 +56,6 @@ _SHAPES = {
 _FILE_LANES = {"written": "file written", "changed": "file changed"}
 
 
-# Widths, in percent of the axis.
-FOLD = 3.0
-EARLIER = 10.0
-_MARGIN = 3.5  # On each side of a stretch, so that a short one has room for its label.
-
-MOST_STRETCHES = 6
-
-
 class Stretch(NamedTuple):
     """A time with no long gap in it, and the part of the axis that it has."""
 
@@ -50,6 +63,7 @@ class Stretch(NamedTuple):
     end: int
     left: float
     width: float
+    gap: int  # Before it. Between sittings it is the conversation's own, whatever files were used meanwhile.
 
 
 class Axis(NamedTuple):
@@ -58,31 +72,42 @@ class Axis(NamedTuple):
     cut: bool  # Something happened before the first stretch.
 
     def place(self, at: int) -> float | None:
-        """None for an instant that is not on the axis."""
+        """None for an instant that is not on the axis. One in a gap is inside the fold."""
         for stretch in self.stretches:
             if stretch.start <= at <= stretch.end:
                 middle = (stretch.start + stretch.end) / 2
                 return stretch.left + stretch.width / 2 + (at - middle) * self.scale
+        for before, after in pairwise(self.stretches):
+            if before.end < at < after.start:
+                return after.left - _FOLD * (0.75 - 0.5 * (at - before.end) / (after.start - before.end))
         return None
 
 
 def lay_out(sittings: Sequence[Span], instants: Sequence[int], long_gap: int, *, older: bool) -> Axis:
-    """`instants` has at least "now". `older` says that there are sittings before the given ones."""
-    if older and sittings:
-        # Else a gap would be drawn where there were sittings.
-        instants = [max(at, sittings[0].start) for at in instants]
-    busy = list(merge_spans(sorted([*sittings, *(Span(at, at, 0) for at in instants)]), long_gap))
-    shown = busy[-MOST_STRETCHES:]
+    """The last of `instants` is "now". `older` says that there are sittings before the given ones."""
+    *marks, now = instants
+    first = sittings[0].start if sittings else now
+    # Only what came before the conversation has stretches of its own, so no mark splits one of its gaps.
+    early = [] if older else [at for at in marks if at < first]
+    spans = sorted([*sittings, *(Span(at, at, 0) for at in (*early, now))])
+    busy = list(merge_spans(spans, long_gap))
+    gaps = [0, *(after.start - before.end for before, after in pairwise(busy))]
+    widened = []
+    for each, before, after in zip(busy, gaps, [*gaps[1:], 3 * long_gap], strict=True):
+        start, end = each.start - min(long_gap, before // 3), each.end + min(long_gap, after // 3)
+        near = [each.start, each.end, *(at for at in marks if start <= at <= end)]
+        widened.append((min(near), max(near), before))
+    shown = widened[-MOST_STRETCHES:]
     cut = older or len(shown) < len(busy)
-    left = EARLIER if cut else 0.0
-    room = 100 - left - FOLD * (len(shown) - 1) - 2 * _MARGIN * len(shown)
-    elapsed = sum(span.end - span.start for span in shown)
+    left = _EARLIER if cut else 0.0
+    room = 100 - left - _FOLD * (len(shown) - 1) - 2 * _MARGIN * len(shown)
+    elapsed = sum(end - start for start, end, _ in shown)
     scale = room / elapsed if elapsed else 0.0
     stretches = []
-    for span in shown:
-        width = 2 * _MARGIN + ((span.end - span.start) * scale if elapsed else room / len(shown))
-        stretches.append(Stretch(span.start, span.end, left, width))
-        left += width + FOLD
+    for start, end, gap in shown:
+        width = 2 * _MARGIN + ((end - start) * scale if elapsed else room / len(shown))
+        stretches.append(Stretch(start, end, left, width, gap))
+        left += width + _FOLD
     return Axis(stretches, scale, cut)
 
 
@@ -92,38 +117,64 @@ class _Mark(NamedTuple):
     text: str
 
 
-def draw(scene: Scene, moment: Moment) -> Html:
-    """Empty where there is nothing to draw."""
-    conversation = scene.conversation
+class _Labels:
+    """One line of labels. One that would touch an earlier one is left out, so the important go first."""
+
+    def __init__(self, top: int) -> None:
+        self.placed: list[Html] = []
+        self._top = top
+        self._taken: list[tuple[float, float]] = []
+
+    def add(self, x: float, style: str, *lines: str) -> bool:
+        half = max(map(len, lines)) * _CHARACTER / 2 + 2
+        reach = 100 * half / _NARROWEST
+        x = min(max(x, reach), 100 - reach)
+        if any(x - reach < right and left < x + reach for left, right in self._taken):
+            return False
+        self._taken.append((x - reach, x + reach))
+        box = f"{_at(x, self._top)};width:{2 * half:.0f}px;margin-left:-{half:.0f}px;text-align:center"
+        self.placed.append(
+            div(f"{box};{_SMALL};{style}", *(div("", line) for line in lines), css_class="since-label")
+        )
+        return True
+
+
+def draw(scene: Scene) -> tuple[Html, Html]:
+    """The plot, which goes in a box that `SCROLLS`, and its key. Both are empty where nothing happened."""
+    conversation, moment = scene.conversation, scene.moment
     marks = list(_marks(scene))
     if not marks and not conversation.sittings:
-        return Html()
+        return Html(), Html()
     axis = lay_out(
         conversation.sittings,
-        [scene.now, *(mark.at for mark in marks)],
+        [*(mark.at for mark in marks), moment.now],
         conversation.sitting_gap,
         older=conversation.totals.sittings > len(conversation.sittings),
     )
     slots: dict[tuple[str, int], list[_Mark]] = defaultdict(list)
     for mark in marks:
         if (x := axis.place(mark.at)) is not None:
-            slots[mark.lane, round(x * _SLOTS_PER_PERCENT)].append(mark)
-    used = {mark.lane for mark in marks}
+            slots[mark.lane, round(x / _SLOT)].append(mark)
+    used = {lane for lane, _ in slots}
     tops = {lane: _TOP + _LANE * n for n, lane in enumerate(lane for lane in _SHAPES if lane in used)}
     height = _LANE * max(len(tops), 1)
-    plot = div(
-        f"position:relative;margin-left:{_GUTTER}px;height:{_TOP + height + _LABELS}px",
+    above, below = _Labels(2), _Labels(_TOP + height + 3)
+    shapes = [
         *_rules(axis, tops),
-        *_sittings(scene, axis, moment, height),
-        *_folds(scene, axis, height),
-        *_dates(axis, moment, height),
-        *_now(axis, moment, height),
+        _now(axis, moment, height, above, below),
+        *_folds(scene, axis, height, above),
+        *_sittings(scene, axis, height, above),
         *(_dot(together, slot, tops[lane], moment) for (lane, slot), together in slots.items()),
+    ]
+    _dates(axis, moment, below)
+    plot = div(
+        f"position:relative;direction:ltr;min-width:{_NARROWEST}px;height:{_TOP + height + _LABELS}px",
+        *shapes,
+        *above.placed,
+        *below.placed,
+        css_class="since-timeline",
     )
-    names = (div(f"position:absolute;left:0;top:{y + 4}px;{_SMALL};{QUIET}", n) for n, y in tops.items())
-    # Where it is too narrow for its labels, it scrolls.
-    whole = div("position:relative;min-width:640px;overflow:hidden", *names, plot)
-    return div("overflow-x:auto;margin:10px 0 6px 0", whole, css_class="since-timeline")
+    return plot, _key(list(tops), moment)
 
 
 def _marks(scene: Scene) -> Iterator[_Mark]:
@@ -131,17 +182,13 @@ def _marks(scene: Scene) -> Iterator[_Mark]:
         yield _Mark(message.role, words.micros(message.at), f"{message.role}: {words.preview(message)}")
     if scene.report is not None:
         for mark in scene.report.marks:
-            text = f"{words.short_path(mark.path, scene.report.folder)} {mark.what}"
-            yield _Mark(_FILE_LANES.get(mark.what, "file read"), words.micros(mark.at), words.inert(text))
+            text = words.inert(f"{words.short_path(mark.path, scene.report.folder)} {mark.what}")
+            at = min(words.micros(mark.at) + scene.moment.skew, scene.moment.now)
+            yield _Mark(_FILE_LANES.get(mark.what, "file read"), at, text)
 
 
 def _at(left: float, top: int) -> str:
     return f"position:absolute;left:{left:.2f}%;top:{top}px"
-
-
-def _centred(x: float, top: int, style: str, *lines: str) -> Html:
-    box = f"{_at(x, top)};width:100px;margin-left:-50px;text-align:center;{_SMALL};{style}"
-    return div(box, *(div("", line) for line in lines))
 
 
 def _rules(axis: Axis, tops: dict[str, int]) -> Iterator[Html]:
@@ -150,7 +197,33 @@ def _rules(axis: Axis, tops: dict[str, int]) -> Iterator[Html]:
             yield div(f"{_at(stretch.left, top + 10)};width:{stretch.width:.2f}%;border-top:1px solid {LINE}")
 
 
-def _sittings(scene: Scene, axis: Axis, moment: Moment, height: int) -> Iterator[Html]:
+def _now(axis: Axis, moment: Moment, height: int, above: _Labels, below: _Labels) -> Html:
+    x = axis.place(moment.now) or 0.0
+    above.add(x, "font-weight:bold", "now")
+    below.add(x, "", moment.clock(moment.now), moment.day(moment.now))
+    return div(f"{_at(x, _TOP - 3)};height:{height + 3}px;border-left:1px solid")
+
+
+def _folds(scene: Scene, axis: Axis, height: int, above: _Labels) -> Iterator[Html]:
+    edge = f"1px dashed {GREY}"
+    for stretch in reversed(axis.stretches[1:]):
+        gap, middle = duration_text(stretch.gap), stretch.left - _FOLD / 2
+        yield div(
+            f"{_at(stretch.left - _FOLD * 0.85, _TOP)};width:{_FOLD * 0.7:.2f}%;height:{height}px;"
+            f"box-sizing:border-box;border-left:{edge};border-right:{edge}",
+            title=f"{gap} gap",
+            css_class="since-gap",
+        )
+        any(above.add(middle, "font-weight:bold", text) for text in (f"{gap} gap", gap, f"{gap.split()[0]}+"))
+    if axis.cut:
+        conversation = scene.conversation
+        shown = sum(sitting.start >= axis.stretches[0].start for sitting in conversation.sittings)
+        hidden = conversation.totals.sittings - shown
+        yield div(f"{_at(0, _TOP)};width:{_EARLIER - 1}%;height:{height}px;border-right:{edge}")
+        above.add(0, QUIET, f"{hidden:,} earlier" if hidden else "earlier")
+
+
+def _sittings(scene: Scene, axis: Axis, height: int, above: _Labels) -> Iterator[Html]:
     for sitting in scene.conversation.sittings:
         left, right = axis.place(sitting.start), axis.place(sitting.end)
         if left is not None and right is not None:
@@ -159,57 +232,37 @@ def _sittings(scene: Scene, axis: Axis, moment: Moment, height: int) -> Iterator
             yield div(
                 f"{_at(left, _TOP)};width:{right - left:.2f}%;height:{height}px;box-sizing:content-box;"
                 f"padding:0 9px;margin-left:-9px;border-radius:5px;background-color:{BLUE_WASH}",
-                title=f"Sitting from {moment.when(sitting.start)}: {length}, {count}",
+                title=f"Sitting from {scene.moment.when(sitting.start)}: {length}, {count}",
                 css_class="since-sitting",
             )
-            if (width := right - left) > 10:
-                yield _centred((left + right) / 2, 2, QUIET, f"{length}, {count}" if width > 22 else length)
+            if right - left > 5:
+                any(above.add((left + right) / 2, QUIET, text) for text in (f"{length}, {count}", length))
 
 
-def _folds(scene: Scene, axis: Axis, height: int) -> Iterator[Html]:
-    edge = f"1px dashed {GREY}"
-    for before, after in pairwise(axis.stretches):
-        gap = f"{duration_text(after.start - before.end)} gap"
-        middle = after.left - FOLD / 2
-        yield div(
-            f"{_at(middle, _TOP)};width:8px;margin-left:-5px;height:{height}px;"
-            f"border-left:{edge};border-right:{edge}",
-            title=gap,
+def _dates(axis: Axis, moment: Moment, below: _Labels) -> None:
+    for stretch in reversed(axis.stretches):
+        below.add(
+            axis.place(stretch.start) or 0.0, QUIET, moment.clock(stretch.start), moment.day(stretch.start)
         )
-        yield _centred(middle, 2, "font-weight:bold", gap.removesuffix(" gap"))
-        yield _centred(middle, _TOP + height + 3, QUIET, "gap")
-    if axis.cut:
-        conversation = scene.conversation
-        shown = sum(sitting.start >= axis.stretches[0].start for sitting in conversation.sittings)
-        hidden = conversation.totals.sittings - shown
-        lines = (f"{hidden:,} earlier", "sitting" if hidden == 1 else "sittings")
-        yield div(f"{_at(0, _TOP)};width:{EARLIER - 1}%;height:{height}px;border-right:{edge}")
-        yield _centred(EARLIER / 2 - 1, _TOP + height // 2 - 14, QUIET, *(lines if hidden else ["earlier"]))
-
-
-def _dates(axis: Axis, moment: Moment, height: int) -> Iterator[Html]:
-    """The start of each stretch, and its end where there is room. "Now" has its own label."""
-    now = axis.place(moment.now) or 0.0
     for stretch in axis.stretches:
-        ends = [stretch.start, stretch.end] if stretch.width > 16 and axis.scale else [stretch.start]
-        for at in ends:
-            x = axis.place(at) or 0.0
-            if abs(x - now) > 7:
-                day = [moment.day(at)] if at == stretch.start else []
-                yield _centred(x, _TOP + height + 3, QUIET, moment.clock(at), *day)
-
-
-def _now(axis: Axis, moment: Moment, height: int) -> Iterator[Html]:
-    x = axis.place(moment.now) or 0.0
-    yield div(f"{_at(x, _TOP - 3)};height:{height + 3}px;border-left:1px solid")
-    yield _centred(x, 2, "font-weight:bold", "now")
-    yield _centred(x, _TOP + height + 3, "", moment.clock(moment.now), moment.day(moment.now))
+        below.add(axis.place(stretch.end) or 0.0, QUIET, moment.clock(stretch.end))
 
 
 def _dot(together: list[_Mark], slot: int, top: int, moment: Moment) -> Html:
     lines = [f"{moment.when(mark.at)}  {mark.text}" for mark in together[-_MOST_IN_TOOLTIP:]]
     if len(together) > len(lines):
         lines.insert(0, f"{len(together) - len(lines)} more, then:")
-    shape = _SHAPES[together[0].lane]
-    style = f"{_at(slot / _SLOTS_PER_PERCENT, top + 6)};margin-left:-5px;box-sizing:content-box;{shape}"
+    style = (
+        f"{_at(slot * _SLOT, top + 5)};margin-left:-5px;box-sizing:content-box;{_SHAPES[together[0].lane]}"
+    )
     return div(style, title="\n".join(lines), css_class="since-mark")
+
+
+def _key(lanes: list[str], moment: Moment) -> Html:
+    item = f"display:inline-block;margin-right:12px;{_SMALL}"
+    shape = "display:inline-block;box-sizing:content-box;margin-right:5px;vertical-align:-1px"
+    return div(
+        "margin:2px 0 6px 0",
+        *(span(item, span(f"{shape};{_SHAPES[lane]}"), span(QUIET, lane)) for lane in lanes),
+        span(f"display:inline-block;font-size:11px;{QUIET}", f"Times in {moment.zone_name()}"),
+    )

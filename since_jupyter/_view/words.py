@@ -3,21 +3,24 @@
 import os
 import time
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from html import escape
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from since import DriftKind, Message
 from since._block import clock_text, counted, duration_text
-from since._staleness import StaleSource
-from since._time import instant, local_time, machine_zone
-from since_jupyter._report import Report, StaleFile
-from since_jupyter._view.scene import Conversation, Scene
+from since._staleness import DriftKind, StaleSource
+from since._time import Message, instant, local_time, machine_zone, offset_text
+from since_jupyter._report import CellStatus, Report, StaleFile
 
+if TYPE_CHECKING:
+    from since_jupyter._view.scene import Conversation, Scene
+
+CONVERSATION = "the conversation"
 LATEST_MESSAGES = 4
 NO_CONVERSATION = "No conversation yet. Call a @since_time function, and it appears here."
 
 _MOST_NAMED = 12
+_MOST_SITTINGS = 5
 _PREVIEW = 140
 _JOINERS = "\u200c\u200d"  # Unprintable, but part of Persian words and of emoji.
 
@@ -27,6 +30,7 @@ class Moment(NamedTuple):
 
     now: int
     zone: str
+    skew: int = 0  # How far the store's clock is ahead of the machine's, which dates the notebook's files.
 
     def day(self, at: int) -> str:
         _, month, day, year = clock_text(at, self.zone).partition(",")[0].split()
@@ -39,9 +43,13 @@ class Moment(NamedTuple):
     def when(self, at: int) -> str:
         return self.clock(at) if self.day(at) == self.day(self.now) else f"{self.day(at)}, {self.clock(at)}"
 
-    def ago(self, at: datetime) -> str:
-        then = micros(at)
-        return f"{duration_text(self.now - then)} ago ({self.when(then)})"
+    def ago(self, at: datetime, *, by_store: bool = False) -> str:
+        then = micros(at) + (0 if by_store else self.skew)
+        return f"{duration_text(max(0, self.now - then))} ago ({self.when(then)})"
+
+    def zone_name(self) -> str:
+        offset = f"UTC{offset_text(local_time(self.now, self.zone).utcoffset() or timedelta())}"
+        return f"{self.zone} ({offset})" if "/" in self.zone and "UTC" not in self.zone else offset
 
 
 class Row(NamedTuple):
@@ -50,7 +58,8 @@ class Row(NamedTuple):
     name: str
     kind: str
     story: str
-    cells: str = ""
+    numbers: str = ""  # Of the cells.
+    cells: Sequence[CellStatus] = ()
     variables: Sequence[str] = ()
     advice: str | None = None
 
@@ -80,38 +89,94 @@ def preview(message: Message) -> str:
     return text if len(text) <= _PREVIEW else text[: _PREVIEW - 1] + "…"
 
 
-def file_row(file: StaleFile, folder: str, moment: Moment) -> Row:
-    how = "Found missing" if file.kind is DriftKind.CREATED else file.how.capitalize()
-    story = f"{how} by {file.seen_by}, {moment.ago(file.seen_at)}"
-    if file.cause:
-        story += f"; {file.kind} by {file.cause}"
+def file_row(file: StaleFile, report: Report, moment: Moment) -> Row:
+    seen = moment.ago(file.seen_at, by_store=file.seen_by == CONVERSATION)
+    created = file.kind is DriftKind.CREATED
+    if file.accepted:
+        story = f"Accepted as {'deleted' if created else 'changed'}; last used by {file.seen_by}, {seen}"
+    else:
+        story = f"{'Found missing' if created else file.how.capitalize()} by {file.seen_by}, {seen}"
+    if file.before_restart:
+        story += ", in an earlier kernel"
+    kind = "restored" if created and file.accepted else str(file.kind)
+    if file.cause or file.changed_at:
+        story += f"; {kind}"
+        story += f" by {file.cause}" if file.cause else ""
+        story += f" {moment.ago(file.changed_at)}" if file.changed_at else ""
     if file.by_stat:
         story += "; judged by size and time only"
     numbers = ", ".join(some([str(cell) for cell in file.cells]))
-    cells = numbers and f"{'cell' if len(file.cells) == 1 else 'cells'} {numbers}"
-    return Row(short_path(file.path, folder), str(file.kind), story, cells, file.variables, file.advice)
+    numbers = numbers and f"{'cell' if len(file.cells) == 1 else 'cells'} {numbers}"
+    cells = [cell for cell in report.cells if file.path in cell.files]
+    advice = file.advice
+    if only_outputs_are_old(file, report):
+        advice = "The variables are fresh, but these cells still show old outputs. Run them where they stand."
+    return Row(short_path(file.path, report.folder), kind, story, numbers, cells, file.variables, advice)
+
+
+def only_outputs_are_old(file: StaleFile, report: Report) -> bool:
+    cells = [cell for cell in report.cells if file.path in cell.files]
+    return bool(cells) and not file.variables and not file.advice and all(cell.old_output for cell in cells)
+
+
+def next_step(file: StaleFile, row: Row) -> str:
+    if row.advice:
+        return row.advice
+    if file.kind is DriftKind.DELETED:
+        return "Restore the file, or accept that it is gone."
+    if file.kind is DriftKind.UNREADABLE:
+        return "Check its permissions, or accept it to stop tracking it."
+    if row.cells or row.numbers:
+        return "Run the stale cells, or accept the change to keep their results."
+    return "Load it again, or accept the change to keep these values."
 
 
 def source_row(source: StaleSource, moment: Moment) -> Row:
-    return Row(source.source_id, str(source.kind), f"Read by the conversation {moment.ago(source.read_at)}")
+    story = f"Read by {CONVERSATION} {moment.ago(source.read_at, by_store=True)}"
+    return Row(source.source_id, str(source.kind), story)
+
+
+def cells_without_row(report: Report) -> tuple[list[CellStatus], list[CellStatus]]:
+    """Those that are stale though no listed file says so, and those that are not checked."""
+    listed = {file.path for file in report.stale}
+    stale = [cell for cell in report.cells if cell.state == "stale" and listed.isdisjoint(cell.files)]
+    return stale, [cell for cell in report.cells if cell.state == "not checked"]
+
+
+def all_clear(report: Report) -> bool:
+    doubts = report.stale or report.untrackable or report.problems
+    return report.tracking and not doubts and all(cell.state == "fresh" for cell in report.cells)
 
 
 def verdict(report: Report) -> str:
-    tracked = counted(report.tracked, "tracked file")
+    tracked = many(report.tracked, "tracked file")
     if report.stale:
         drifted = len({file.path for file in report.stale})
-        return f"{drifted} of {tracked} {'has' if drifted == 1 else 'have'} drifted."
-    return f"No drift: {counted(report.tracked, 'file')} tracked."
+        return f"{drifted:,} of {tracked} {'has' if drifted == 1 else 'have'} drifted."
+    stale, unchecked = cells_without_row(report)
+    if stale:
+        return f"{many(len(stale), 'cell')} may be stale."
+    if unchecked:
+        return f"{many(len(unchecked), 'cell')} not checked; no drift in {tracked}."
+    return f"No drift: {many(report.tracked, 'file')} tracked."
+
+
+def known_from(report: Report) -> str:
+    if report.known_from == "plugin":
+        return "Cells are as on screen."
+    if report.known_from == "saved":
+        return f"Cells are as last saved in {os.path.basename(report.path or 'the notebook')}."
+    return "Cells are as they ran in this kernel: no notebook was found."
 
 
 def caveats(report: Report) -> list[str]:
     lines = [] if report.tracking else ["Tracking is off. `%since on` starts it again."]
     if report.untrackable:
         lines.append(f"Seen but not tracked: {', '.join(some(report.untrackable))}")
-    return lines
+    return lines + report.problems
 
 
-def summary(conversation: Conversation, now: int) -> str:
+def summary(conversation: "Conversation", now: int) -> str:
     totals = conversation.totals
     gap = totals.gap(now)
     if gap is None:
@@ -127,17 +192,14 @@ def many(number: int, noun: str) -> str:
     return counted(number, noun).replace(str(number), f"{number:,}", 1)
 
 
-_MOST_SITTINGS = 5
-
-
-def report_text(report: Report) -> str:
+def report_text(report: Report, moment: Moment | None = None) -> str:
     """The drifted files, or the all-clear."""
-    return _joined(_report_lines(report, Moment(time.time_ns() // 1000, machine_zone())))
+    return _joined(_report_lines(report, moment or Moment(time.time_ns() // 1000, machine_zone())))
 
 
-def scene_text(scene: Scene) -> str:
+def scene_text(scene: "Scene") -> str:
     conversation = scene.conversation
-    moment = Moment(scene.now, conversation.zone)
+    moment = scene.moment
     sections = [scene.problems, _conversation_lines(scene, moment)]
     if scene.report is not None:
         sections.append(_report_lines(scene.report, moment))
@@ -155,9 +217,9 @@ def _joined(lines: list[str]) -> str:
     return "\n".join(map(inert, lines))
 
 
-def _conversation_lines(scene: Scene, moment: Moment) -> list[str]:
+def _conversation_lines(scene: "Scene", moment: Moment) -> list[str]:
     conversation = scene.conversation
-    said = summary(conversation, scene.now)
+    said = summary(conversation, moment.now)
     if conversation.id is None:
         return [] if scene.problems else [said]
     lines = [f"Session {conversation.id}: {said}"]
@@ -176,18 +238,24 @@ def _conversation_lines(scene: Scene, moment: Moment) -> list[str]:
 
 
 def _report_lines(report: Report, moment: Moment) -> list[str]:
-    rows = [file_row(file, report.folder, moment) for file in report.stale]
-    return [
-        verdict(report),
-        *(line for row in rows for line in _row_lines(row)),
-        *caveats(report),
-    ]
+    lines = [verdict(report)]
+    for file in report.stale:
+        lines += _row_lines(file_row(file, report, moment))
+    for heading, cells in zip(("May be stale:", "Not checked:"), cells_without_row(report), strict=True):
+        if cells:
+            lines += [heading, *(f"  {line}" for line in some([_cell_line(cell) for cell in cells]))]
+    return [*lines, *caveats(report), known_from(report)]
+
+
+def _cell_line(cell: CellStatus) -> str:
+    return f"{cell.label}: {cell.title}" + (f"  ({cell.reason})" if cell.reason else "")
 
 
 def _row_lines(row: Row) -> list[str]:
     lines = [f"- {row.name} ({row.kind})", f"    {row.story}"]
-    if affected := "; ".join(filter(None, [row.cells, ", ".join(some(row.variables))])):
+    if affected := "; ".join(filter(None, [row.numbers, ", ".join(some(row.variables))])):
         lines.append(f"    May be stale: {affected}")
+    lines += [f"      {line}" for line in some([f"{cell.label}: {cell.title}" for cell in row.cells])]
     if row.advice:
         lines.append(f"    {row.advice}")
     return lines
@@ -199,9 +267,11 @@ BLUE = "#3b82d9"
 GREEN = "#1f9470"
 ORANGE = "#d9690f"
 GREY = "#888888"
+RED_WASH = "rgba(220,50,47,0.16)"
+GREEN_WASH = "rgba(31,148,112,0.18)"
 LINE = "rgba(128,128,128,0.35)"
 WASH = "rgba(128,128,128,0.1)"
-ORANGE_WASH = "rgba(217,105,15,0.1)"
+ORANGE_WASH = "rgba(217,105,15,0.08)"
 BLUE_WASH = "rgba(59,130,217,0.14)"
 MONO = "font-family:Menlo,Consolas,monospace;font-size:12px"
 QUIET = "opacity:0.75"
@@ -217,11 +287,12 @@ def join(*parts: str) -> Html:
     return Html("".join(part if isinstance(part, Html) else escape(inert(part)) for part in parts))
 
 
-def tag(name: str, style: str, *children: str, title: str = "", css_class: str = "") -> Html:
-    """`title` may have several lines."""
+def tag(name: str, style: str, *children: str, title: str = "", css_class: str = "", **more: str) -> Html:
+    """`title` may have several lines. In the names of `more` attributes, an underscore is a hyphen."""
     attributes = f' class="{css_class}"' if css_class else ""
     if title:
         attributes += f' title="{"&#10;".join(map(join, title.split(chr(10))))}"'
+    attributes += "".join(f' {key.replace("_", "-")}="{join(value)}"' for key, value in more.items())
     return Html(f'<{name}{attributes} style="{style}">{join(*children)}</{name}>')
 
 

@@ -6,18 +6,18 @@
 
   const NAME = "since-jupyter";
   const COMM = "since-jupyter-1"; // Both the target and the id. The number is the protocol's.
-  const LOADS = /(?:load_ext|load_extension)\W+since/;
+  const LOADS = /^\s*%(?:re)?load_ext\s+since/m;
   const TYPING_PAUSE = 400; // Milliseconds.
 
   const STYLE = `
-    .jp-Cell[data-since-stale] > .jp-Cell-inputWrapper,
-    .jp-Cell[data-since-stale] > .jp-Cell-outputWrapper {
-      background: linear-gradient(#d9690f, #d9690f) 10px 0 / 3px 100% no-repeat;
+    .jp-Notebook .jp-Cell[data-since-stale] {
+      background-image: linear-gradient(#d9690f, #d9690f) !important; background-repeat: no-repeat !important;
+      background-position: 15px 5px !important; background-size: 3px calc(100% - 10px) !important;
     }
     .jp-Cell[data-since-stale]::after {
-      content: attr(data-since-stale); display: block; margin-left: 10px;
-      padding: 3px 8px 3px calc(var(--jp-cell-prompt-width) - 5px); border-left: 3px solid #d9690f;
-      background: linear-gradient(to right, rgba(217, 105, 15, 0.14), transparent 70%);
+      content: attr(data-since-stale); display: block; margin: 2px 0 0 13px;
+      padding: 3px 8px 3px calc(var(--jp-cell-prompt-width) - 5px);
+      background: linear-gradient(to right, rgba(217, 105, 15, 0.16), transparent 70%);
       color: var(--jp-ui-font-color1); font: 12px/16px var(--jp-ui-font-family); overflow-wrap: anywhere;
     }
     @media (max-width: 760px) { .jp-Cell[data-since-stale]::after { padding-left: 8px; } }
@@ -76,11 +76,13 @@
       this.find();
     }
 
-    /** The extension may be there already: after a page reload, or from IPython's settings. */
+    /** The extension may be there after a page reload or from IPython's settings, or have failed to load. */
     async find() {
       const kernel = this.kernel;
       const reply = await kernel?.requestCommInfo({ target_name: COMM }).catch(() => null);
-      if (reply?.content.comms?.[COMM] && kernel === this.kernel && !this.loaded) this.greet();
+      if (!reply || kernel !== this.kernel) return;
+      if (!reply.content.comms?.[COMM]) this.loaded = false;
+      else if (!this.loaded) this.greet();
     }
 
     greet() {
@@ -114,8 +116,9 @@
     /** Sent right behind the cell that loads the extension, a greeting is ahead of the rest of a Run All. */
     onRequest(_, { msg, direction }) {
       if (direction !== "send" || msg.header.msg_type !== "execute_request") return;
-      if (LOADS.test(msg.content.code)) this.greet();
-      else if (/^\s*%unload_ext\s+since/m.test(msg.content.code)) this.loaded = false;
+      const { code } = msg.content;
+      if (LOADS.test(code)) this.greet();
+      if (code.includes("since") && (!this.loaded || code.includes("load_ext"))) this.find();
     }
 
     onCells() {
@@ -171,8 +174,10 @@
         this.update(content);
       } else if (header.msg_type === "comm_msg" && content.comm_id === COMM) {
         const { marks, run, client } = content.data;
-        if (marks) this.marks = marks;
-        if (marks) this.draw();
+        if (marks) {
+          this.marks = marks;
+          this.draw();
+        }
         if (run && client === this.kernel?.clientId) this.run(run);
       }
     }
@@ -223,7 +228,6 @@
         const cell = panel?.content.widgets.find((each) => each.model.id === id);
         let succeeded = false;
         if (cell?.model.type === "code" && this.loaded && kernel === this.kernel) {
-          this.send({ running: id });
           const session = this.context.sessionContext;
           succeeded = await this.actions.runCells(panel.content, [cell], session).catch(() => false);
         }

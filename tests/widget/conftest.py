@@ -3,12 +3,14 @@ import shutil
 
 import pytest
 
+from since_jupyter._view import scene, words
 from tests.docs.pages import ROOT
 from tests.widget.fakes import FakeNotebook
 
 
 @pytest.fixture
-def notebook(store, session):
+def notebook(store, session, clock, monkeypatch):
+    monkeypatch.setattr(scene, "wall_clock", lambda: words.micros(clock.now))
     return FakeNotebook(store, session)
 
 

@@ -4,35 +4,48 @@ from dataclasses import replace
 from html.parser import HTMLParser
 
 from since import DriftKind
-from since_jupyter._report import Report, StaleFile
+from since_jupyter._conversations import Conversations
+from since_jupyter._report import Plan, Report, StaleFile
+from since_jupyter._view.scene import look
 
 
 class FakeNotebook:
+    path = None
+    tracking = True
+
     def __init__(self, store, session=None):
-        self.store = store
-        self.session = session
-        self.files = Report([], 3, [], [], True, "/project")
+        self.files = Report([], 3, [], [], True, "/project", known_from="plugin")
+        self.planned = Plan([], [], [])
+        self.conversations = Conversations(self, {})
+        self.conversations.store = store
+        if session is not None:
+            self.conversations.note_use(session)
 
     def set(self, **fields):
         self.files = replace(self.files, **fields)
 
+    def look(self):
+        return look(self, self.conversations)
+
     def report(self):
         return self.files
 
-    def accept(self, path):
+    def accept(self, path, version=None):
+        taken = [file for file in self.files.stale if file.path == path]
         self.set(stale=[file for file in self.files.stale if file.path != path])
+        return lambda: self.set(stale=[*self.files.stale, *taken])
 
-    def conversation(self):
-        return self.session
+    def plan(self, in_place):
+        return self.planned
 
-    def conversation_ids(self):
-        return [session.id for session in self.store.sessions()]
+    def name_of(self, path):
+        return path.removeprefix("/project/")
 
-    def choose(self, session_id):
-        self.session = self.store.session(session_id)
+    def remember_chat(self, path, session_id):
+        pass
 
-    def next_block(self):
-        return self.session.block() if self.session else ""
+    def remembered_chat(self):
+        return None
 
 
 def stale(name, at, **fields):

@@ -1,13 +1,17 @@
 """The shipped notebooks, in real kernels."""
 
+from pathlib import Path
+
 import nbformat
 import pytest
+from jupyterlab_server.config import get_federated_extensions
 from nbclient import NotebookClient
 from nbconvert import HTMLExporter
 
 from tests.docs.pages import ROOT
 from tests.docs.providers import REPLY, serving
 from tests.support import HEADER
+from tests.widget.lab import install_shared_data
 
 NAMES = ["01-quick-start", "02-data-drift", "03-openai", "04-anthropic"]
 
@@ -43,10 +47,17 @@ def test_they_ship_valid_and_without_outputs_or_state():
 
 
 def test_the_quick_start_and_its_export(examples):
-    change = 'Path("scratch/sales.csv").write_text("region,amount")'
-    notebook = run(examples, "01-quick-start", change, 'ask("And now?")')
+    # From outside the kernel's sight, as an editor does.
+    change = '%since off\nPath("scratch/sales.csv").write_text("region,amount\\nwest,7")\n%since on'
+    cells = nbformat.read(examples / "01-quick-start.ipynb", 4).cells
+    mend = [cell.source for cell in cells if cell.source.startswith(("sales =", "total ="))]
+    notebook = run(
+        examples, "01-quick-start", change, 'ask("And now?")', *mend, 'ask("Now?")', "%since stale"
+    )
     assert "no change" in printed(notebook, 'still right?")')[0]
     assert "Load your data again first: scratch/sales.csv" in printed(notebook, 'ask("And now?")')[0]
+    assert "no change" in printed(notebook, 'ask("Now?")')[0]
+    assert "No drift" in printed(notebook, "%since stale")[0]
     del notebook.metadata["widgets"]  # As JupyterLab saves it.
     exported = HTMLExporter(template_name="basic").from_notebook_node(notebook)[0]
     assert "since-timeline" in exported
@@ -54,12 +65,17 @@ def test_the_quick_start_and_its_export(examples):
 
 
 def test_the_tour(examples):
-    notebook = run(examples, "02-data-drift", "%since rerun --yes", "print(gross)", "%since stale")
+    cells = nbformat.read(examples / "02-data-drift.ipynb", 4).cells
+    outputs = [cell.source for cell in cells if cell.source.startswith("by_region")]
+    more = "%since rerun --yes", "print(gross)", *outputs, "%since stale"
+    notebook = run(examples, "02-data-drift", *more)
     untouched, touched, changed, mended = printed(notebook, "%since stale")
+    assert "an old output still shows in cell" in printed(notebook, "rerun --yes")[0]
     assert "No drift" in untouched
     assert "No drift" in touched
     assert "scratch/orders.csv (changed)" in changed
     assert "by_region" in changed
+    assert "+west,150" in printed(notebook, "diff scratch/orders.csv")[0]
     assert "orders.csv" in printed(notebook, "by_region")[0]
     assert "pricing" in printed(notebook, "%since rerun")[0]
     assert printed(notebook, "print(gross)") == ["500.0\n"]
@@ -78,3 +94,19 @@ def test_a_chat_is_told_of_the_change(name, examples, monkeypatch):
     assert second[0] == first[0]
     assert "scratch/sales.csv (content changed" in second[-1]["content"]
     assert f"assistant: {REPLY}" in printed(notebook, "%since")[0]
+
+
+@pytest.mark.parametrize("name", NAMES[2:])
+def test_a_chat_runs_without_a_key(name, examples, monkeypatch):
+    for variable in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+        monkeypatch.delenv(variable, raising=False)
+    (reply,) = printed(run(examples, name), 'trust that total?")')
+    assert reply.startswith("[Stand-in, not a model]")
+    assert "scratch/sales.csv (content changed" in reply
+
+
+@pytest.mark.parametrize("version", ["standard", "editable"])
+def test_a_wheel_installs_the_plugin(tmp_path, version):
+    install_shared_data(version, tmp_path)
+    (plugin,) = get_federated_extensions([str(tmp_path / "labextensions")]).values()
+    assert (Path(plugin["ext_path"]) / plugin["jupyterlab"]["_build"]["load"]).is_file()

@@ -9,7 +9,9 @@ from ipywidgets import Button, Dropdown, Widget
 from ipywidgets.widgets.widget import _instances
 
 from since import StoreError
-from since_jupyter import _view
+from since._files.fingerprints import take
+from since_jupyter._report import CellStatus, Plan
+from since_jupyter._view.watcher import Watcher
 from tests.widget.fakes import Parsed, stale
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -22,6 +24,7 @@ class Shell:
         self.kernel = object()
         self.events = EventManager(self, available_events)
         self.display_pub = self
+        self.parent_header = {"content": {"allow_stdin": True}}
         self.outputs = {}
         self.updates = Queue()
 
@@ -32,6 +35,8 @@ class Shell:
 
     def widgets(self, kind=Widget):
         def walk(widget):
+            if widget.layout.display == "none":
+                return
             yield widget
             for child in getattr(widget, "children", ()):
                 yield from walk(child)
@@ -47,91 +52,161 @@ class Shell:
 
 
 @pytest.fixture
-def shell(notebook):
-    yield Shell()
-    _view.close_all()
+def shell():
+    return Shell()
+
+
+@pytest.fixture
+def watcher(shell, notebook):
+    watcher = Watcher(shell, notebook, notebook.conversations)
+    watcher.start()
+    yield watcher
+    if any(shell.events.callbacks.values()):
+        watcher.stop()
     for thread in threading.enumerate():
         if thread.name == "since-view":
             thread.join(60)
             assert not thread.is_alive()
 
 
-def test_a_change_reaches_the_widget_and_the_snapshot_unasked(shell, notebook, clock):
-    _view.show(shell, notebook)
+def test_a_change_reaches_the_widget_and_the_snapshot_unasked(shell, watcher, notebook, clock):
+    watcher.show()
     notebook.set(stale=[stale("sales.csv", clock.now)])
     assert "sales.csv" in shell.updates.get(timeout=60)["text/html"]
     assert "sales.csv" in shell.text()
 
 
-def test_time_alone_redraws_the_ages_and_not_the_snapshot(shell, notebook, session, clock):
+def test_time_alone_redraws_the_ages_and_not_the_snapshot(shell, watcher, notebook, session, clock):
     session.record("user", "Hello")
-    _view.show(shell, notebook)
+    watcher.show()
     for seconds, expected in ((5, "last 0s ago"), (15, "last 20s ago")):
         clock.advance(seconds=seconds)
-        _view._live[0].update()
+        watcher.update()
         assert expected in shell.text()
     assert shell.updates.empty()
 
 
-def test_a_button_stays_with_its_file(shell, notebook, clock):
+def test_a_button_stays_with_its_file(shell, watcher, notebook, clock):
     notebook.set(stale=[stale("b.csv", clock.now)])
-    _view.show(shell, notebook)
+    watcher.show()
     (button,) = shell.buttons("Accept")
     notebook.set(stale=[stale("a.csv", clock.now), stale("b.csv", clock.now)])
     shell.buttons("Refresh")[0].click()
     assert len(shell.buttons("Accept")) == 2
     button.click()
-    assert "a.csv" in shell.text()
-    assert "b.csv" not in shell.text()
+    assert [file.path for file in notebook.files.stale] == ["/project/a.csv"]
+    assert shell.buttons("Accepted") == [button]
 
 
-def test_a_failed_click_says_why(shell, notebook, clock):
-    def fail(path):
+def test_accept_all_and_undo(shell, watcher, notebook, clock):
+    notebook.set(stale=[stale(f"{n}.csv", clock.now) for n in range(30)], tracked=30)
+    watcher.show()
+    assert len(shell.buttons("Accept")) == 4
+    shell.buttons("Show 16 more")[0].click()
+    assert len(shell.buttons("Accept")) == 20
+    shell.buttons("Accept all")[0].click()
+    assert "No drift" in shell.text()
+    shell.buttons("Undo")[1].click()
+    assert [file.path for file in notebook.files.stale] == ["/project/1.csv"]
+    shell.buttons("Undo all")[0].click()
+    assert len(notebook.files.stale) == 30
+
+
+def test_accepting_a_file_that_the_conversation_read(shell, watcher, notebook, session, folder):
+    path = folder / "notes.txt"
+    path.write_text("1")
+    session.files.read_text(path)
+    path.write_text("22")
+    watcher.show()
+    shell.buttons("Accept")[0].click()
+    assert "notes.txt" not in session.block()
+    shell.buttons("Undo")[0].click()
+    assert "notes.txt" in session.block()
+    path.write_text("333")
+    shell.buttons("Accept")[0].click()
+    assert "notes.txt" in session.block(), "Only the change that was shown is accepted."
+
+
+def test_without_the_plugin_the_button_only_shows_the_plan(shell, watcher, notebook, clock):
+    cell = CellStatus("a", 2, "save()", "stale", files=["/project/a.csv"], writes=["/project/out.csv"])
+    notebook.set(stale=[stale("a.csv", clock.now)], cells=[cell])
+    notebook.planned = Plan([], [cell], [])
+    watcher.show()
+    shell.buttons("What to run")[0].click()
+    assert "run cell 2: save()  (writes out.csv)" in shell.text()
+    assert shell.buttons("Run these") == []
+
+
+@pytest.mark.parametrize("watched", [True, False])
+def test_a_files_content_is_in_nothing_that_is_saved(shell, watcher, notebook, clock, folder, watched):
+    path = folder / "a.csv"
+    path.write_text("private\n1\n")
+    old = take(str(path)).version
+    notebook.on_read(str(path), str(path), old)
+    path.write_text("private,hidden\n2,3\n")
+    row = stale("a.csv", clock.now, path=str(path), seen_version=old, version=take(str(path)).version)
+    notebook.set(stale=[row])
+    shell.parent_header["content"]["allow_stdin"] = watched  # nbconvert saves the widget's state too.
+    watcher.show()
+    assert ("+private,hidden" in shell.text()) == watched
+    assert "private" not in str(shell.outputs)
+    assert "column hidden" not in str(shell.outputs)
+
+
+def test_a_failed_click_says_why(shell, watcher, notebook, clock):
+    def fail(path, version):
         raise StoreError("The disk is full.")
 
     notebook.set(stale=[stale("a.csv", clock.now)])
     notebook.accept = fail
-    _view.show(shell, notebook)
+    watcher.show()
     shell.buttons("Accept")[0].click()
     assert "Could not accept the file: The disk is full." in shell.text()
     shell.buttons("Refresh")[0].click()
     assert "Could not" not in shell.text()
 
 
-def test_only_a_person_picks_a_session(shell, notebook, store, session, clock):
-    _view.show(shell, notebook)
+def test_only_a_person_picks_a_session(shell, watcher, notebook, store, session, clock):
+    watcher.show()
     clock.advance(minutes=1)
     store.session("bob").record("user", "From Bob")
     shell.buttons("Refresh")[0].click()
     (picker,) = shell.widgets(Dropdown)
-    assert notebook.session is session
-    assert (picker.value, len(picker.options)) == ("alice", 2)
+    assert notebook.conversations.current() is session
+    assert (picker.label, len(picker.options)) == ("Latest: alice", 3)
     picker.value = "bob"
+    notebook.conversations.note_use(session)
+    shell.buttons("Refresh")[0].click()
+    assert "From Bob" in shell.text()
+    picker.label = "Latest chat"
+    assert "From Bob" not in shell.text()
+    notebook.conversations.note_use(store.session("bob"))
+    shell.buttons("Refresh")[0].click()
     assert "From Bob" in shell.text()
 
 
-def test_older_views_become_snapshots_and_closing_leaves_nothing(shell, notebook, clock):
+def test_older_views_become_snapshots_and_closing_leaves_nothing(shell, watcher, notebook, clock):
     before = set(_instances)
     notebook.set(stale=[stale("a.csv", clock.now)])
-    _view.show(shell, notebook)
-    _view.show(shell, notebook)
+    watcher.show()
+    watcher.show()
     assert [WIDGET in data for data in shell.outputs.values()] == [False, False, True, False]
     shell.buttons("Accept")[0].click()
-    _view.close_all()
+    watcher.stop()
     assert ["text/html" in data for data in shell.outputs.values()] == [False, True, False, True]
     assert set(_instances) == before
     assert not any(shell.events.callbacks.values())
 
 
 def test_a_terminal_gets_text(notebook, capsys):
-    _view.show(SimpleNamespace(), notebook)
+    Watcher(SimpleNamespace(), notebook, notebook.conversations).show()
     assert "No drift: 3 files tracked." in capsys.readouterr().out
 
 
-def test_without_ipywidgets_there_is_a_snapshot_and_one_line(shell, notebook, monkeypatch, capsys):
+def test_without_ipywidgets_there_is_a_snapshot_and_one_line(shell, watcher, notebook, monkeypatch, capsys):
     monkeypatch.delitem(sys.modules, "since_jupyter._view.live", raising=False)
     monkeypatch.setitem(sys.modules, "ipywidgets", None)
-    _view.show(shell, notebook)
+    watcher.show()
     assert "No drift" in shell.outputs[None]["text/html"]
     (line,) = capsys.readouterr().out.splitlines()
     assert "needs ipywidgets" in line

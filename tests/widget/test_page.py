@@ -1,4 +1,5 @@
 import json
+import random
 import re
 from datetime import timedelta
 from itertools import pairwise
@@ -11,16 +12,16 @@ from benchmarks.seeding import seed
 from since import DriftKind, Store, StoreError
 from since._time import Span
 from since.guard import FileTools, telemetry
-from since_jupyter._report import FileMark
-from since_jupyter._view import page, report_text
-from since_jupyter._view.scene import look
+from since_jupyter._report import CellStatus, FileMark
+from since_jupyter._view import page, scene, words
 from since_jupyter._view.timeline import lay_out
+from since_jupyter._view.words import report_text
 from tests.widget.fakes import FakeNotebook, Parsed, stale
 
 
 def shown(notebook):
     """The snapshot's HTML, parsed, and its plain text."""
-    bundle = page.snapshot(look(notebook))
+    bundle = page.snapshot(notebook.look())
     return Parsed(bundle["text/html"]), bundle["text/plain"]
 
 
@@ -52,6 +53,7 @@ def test_the_whole_text(notebook, session, clock):
         "    Read by cell 2, 6h 21m ago (Jun 30, 17:44); changed by cell 7",
         "    May be stale: cells 2, 5; sales, total",
         "Seen but not tracked: s3://bucket/a",
+        "Cells are as on screen.",
     ]
 
 
@@ -73,7 +75,7 @@ def test_sittings_are_to_scale_and_the_gap_is_folded(notebook, session, clock):
 @settings(derandomize=True, max_examples=100, deadline=None, database=None)
 @given(st.lists(st.integers(0, 1000), min_size=1, max_size=40), st.booleans())
 def test_the_axis_keeps_order_and_stays_in_its_box(instants, older):
-    axis = lay_out([Span(0, 10, 2)], instants, 30, older=older)
+    axis = lay_out([Span(0, 10, 2)], sorted(instants), 30, older=older)
     places = [x for at in sorted({0, 10, *instants}) if (x := axis.place(at)) is not None]
     assert axis.place(max(10, *instants)) == places[-1]
     assert all(0 < a < b < 100 for a, b in pairwise(places))
@@ -107,6 +109,7 @@ def test_an_all_clear_says_what_it_covers(notebook):
         "No drift: 3 files tracked.",
         "Tracking is off. `%since on` starts it again.",
         "Seen but not tracked: s3://bucket/a",
+        "Cells are as on screen.",
     ]
 
 
@@ -169,9 +172,9 @@ def test_a_failed_check_is_no_all_clear(notebook, session):
 def test_100_000_messages_make_a_small_page(tmp_path):
     seed(tmp_path / "large.db", messages=100_000)
     with Store(tmp_path / "large.db") as store:
-        scene = look(FakeNotebook(store, store.session("bench")))
-    bundle = page.snapshot(scene)
-    assert len(scene.conversation.messages) == 200
+        seen = FakeNotebook(store, store.session("bench")).look()
+    bundle = page.snapshot(seen)
+    assert len(seen.conversation.messages) == 200
     assert "100,000 messages in 1 sitting" in bundle["text/html"]
     assert len(json.dumps(bundle)) < 30_000
 
@@ -181,9 +184,100 @@ def test_earlier_sittings_and_further_files_are_counted(notebook, session, clock
         session.record("user", "Hello", at=clock.now - timedelta(days=days))
     notebook.set(stale=[stale(f"{n}.csv", clock.now) for n in range(500)], tracked=500)
     html, text = shown(notebook)
-    assert len(look(notebook).conversation.sittings) == 40
+    assert len(notebook.look().conversation.sittings) == 40
     assert len(html.of_class("since-sitting")) == 6
     assert "94 earlier" in html.text
     assert "95 earlier sittings" in text
     assert len(html.of_class("since-row")) == 20
     assert "and 480 more" in html.text
+    assert "16 more files" in html.text
+
+
+@pytest.mark.parametrize(
+    ("doubt", "headline"),
+    [
+        ({}, "✓No drift: 3 files tracked."),
+        ({"tracking": False}, "?No drift"),
+        ({"untrackable": ["s3://a"]}, "?No drift"),
+        ({"problems": ["The store is locked."]}, "?No drift"),
+        ({"cells": [CellStatus("a", 1, "x = 1", "not checked")]}, "?1 cell not checked"),
+        ({"cells": [CellStatus("a", 1, "x = 1", "stale", old_output=True)]}, "!1 cell may be stale."),
+    ],
+)
+def test_only_a_full_all_clear_has_a_tick(notebook, doubt, headline):
+    notebook.set(**doubt)
+    html, text = shown(notebook)
+    assert headline in html.text
+    assert ("cell 1: x = 1" in text) == ("cell 1 x = 1" in html.text) == ("cells" in doubt)
+
+
+def test_a_row_names_its_cells_by_number_and_first_line(notebook, clock):
+    odd = '"><b>x'
+    cell = CellStatus(odd, 41, "df = load('<a>')", "stale", "a.csv changed", ["/project/a.csv"])
+    notebook.set(stale=[stale("a.csv", clock.now, cells=[41], changed_at=clock.now)], cells=[cell])
+    html, text = shown(notebook)
+    assert "cell 41: df = load('<a>')" in text
+    assert "cell 41 df = load('<a>')" in html.text
+    assert "; changed 0s ago (17:34)" in html.text
+    assert "Next Run the stale cells" in html.text
+    assert [e["data-since-cell"] for e in html.elements if "data-since-cell" in e] == [odd]
+
+
+def test_a_restored_file_was_not_found_missing(notebook, clock):
+    notebook.set(stale=[stale("a.csv", clock.now, kind=DriftKind.CREATED, accepted=True)])
+    _, text = shown(notebook)
+    assert "a.csv (restored)\n    Accepted as deleted" in text
+    assert "missing" not in text
+
+
+def test_a_file_that_the_conversation_read_is_a_row(notebook, session, folder):
+    (folder / "notes.txt").write_text("1")
+    session.files.read_text(folder / "notes.txt")
+    assert "No drift: 4 files tracked." in shown(notebook)[1]
+    (folder / "notes.txt").write_text("22")
+    _, text = shown(notebook)
+    assert "1 of 4 tracked files has drifted." in text
+    assert "notes.txt (changed)\n    Read by the conversation, 0s ago" in text
+
+
+def test_a_mark_does_not_split_a_gap(notebook, session, clock):
+    sit(session, clock, 10)
+    marks = [FileMark(clock.now + timedelta(minutes=m), "/project/a", "changed") for m in (20, 600, 1190)]
+    clock.advance(hours=20)
+    sit(session, clock, 10)
+    notebook.set(marks=marks)
+    html, _ = shown(notebook)
+    assert [gap["title"] for gap in html.of_class("since-gap")] == ["20h gap"]
+    assert sum("a changed" in mark["title"] for mark in html.of_class("since-mark")) == 3
+
+
+def test_files_are_dated_by_the_stores_clock_and_the_zone_is_named(notebook, store, clock, monkeypatch):
+    session = store.session("paris", timezone="Europe/Paris")
+    session.record("user", "Hello")
+    notebook.conversations.note_use(session)
+    wall = clock.now + timedelta(days=400)
+    monkeypatch.setattr(scene, "wall_clock", lambda: words.micros(wall))
+    read = wall - timedelta(minutes=5)
+    notebook.set(stale=[stale("a", read)], marks=[FileMark(read, "/project/a", "read")])
+    html, _ = shown(notebook)
+    assert "Read by cell 2, 5m ago" in html.text
+    assert "Times in Europe/Paris (UTC+02:00)" in html.text
+    assert (len(html.of_class("since-mark")), html.of_class("since-gap")) == (2, [])
+
+
+def test_labels_keep_apart_and_inside_the_narrowest_plot(notebook, store, clock):
+    choose = random.Random(1)
+    for trial in range(15):
+        session = store.session(f"trial {trial}")
+        for _ in range(choose.randint(1, 8)):
+            sit(session, clock, choose.choice([0, 0.2, 3, 29]))
+            clock.advance(minutes=choose.choice([1, 31, 1274, 600_000]))
+        notebook.conversations.note_use(session)
+        boxes = sorted(
+            (int(top), float(left) * 6 - int(width) / 2, float(left) * 6 + int(width) / 2)
+            for label in shown(notebook)[0].of_class("since-label")
+            for left, top, width in re.findall(r"left:([\d.]+)%;top:(\d+)px;width:(\d+)", label["style"])
+        )
+        assert len(boxes) >= 2
+        assert all(-1 < left < right < 601 for _, left, right in boxes)
+        assert all(a[0] != b[0] or a[2] < b[1] + 1 for a, b in pairwise(boxes))
