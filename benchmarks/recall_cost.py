@@ -24,6 +24,7 @@ LONG = {
     "prose": TIMELESS["plain"] + " ",
     "look-alikes": TIMELESS["with look-alikes"].replace("?", ",").replace(".", ", "),
     "dates": "on June 3rd, ",
+    "a log": "2026-06-29 10:15:02 INFO the backup from last night finished\n",
 }
 
 
@@ -58,7 +59,7 @@ def against_session_size(folder: Path) -> None:
     for text in ("What did we say three days ago?", "What did we say three sessions ago?"):
         assert all(len(session.recall(text)) == PER_DAY for session in sessions.values())
         times = compare({size: timed(partial(each.recall, text), 20) for size, each in sessions.items()})
-        report(f"{text!r}, 1,000,000 stored", times["1000000"], "1,000 stored", times["1000"], "at most 2x")
+        report(f"{text!r}, 1,000,000 stored", times["1000000"], "1,000 stored", times["1000"])
 
 
 def naming_no_time(folder: Path) -> None:
@@ -75,15 +76,23 @@ def naming_no_time(folder: Path) -> None:
                 30,
             )
         times = compare(arms)
-        report(f"turn naming no time, {kind}", times["True"], "recall=False", times["False"], "0.2 ms more")
+        report(f"turn naming no time, {kind}", times["True"], "recall=False", times["False"])
         print(f"  of which parsing: {times['parse'] * 1000:.3f} ms")
 
 
-def against_message_size() -> None:
+def long_messages(folder: Path) -> None:
+    store, numbers = Store(folder / "long.db", clock=lambda: NOW), count()
     for kind, text in LONG.items():
-        arms = {str(size): timed(partial(mentions, text * (size // len(text)))) for size in (10**5, 10**6)}
-        times = compare(arms, rounds=3)
-        report(f"parsing 1 MB of {kind}", times["1000000"], "100 kB", times["100000"], "about 10x")
+        message = text * (10**6 // len(text))
+        arms = {"parse": timed(partial(mentions, message, bounded=True), 3)}
+        for recall in (True, False):
+            chat = since_time(store=store, session_id=f"{kind}/{recall}", recall=recall)(
+                lambda messages: REPLY
+            )
+            arms[str(recall)] = timed(lambda chat=chat, message=message: chat(f"{next(numbers)} {message}"))
+        times = compare(arms, rounds=5)
+        report(f"turn with 1 MB of {kind}", times["True"], "recall=False", times["False"])
+        print(f"  of which parsing: {times['parse'] * 1000:.1f} ms")
 
 
 def main() -> None:
@@ -91,7 +100,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         naming_no_time(Path(folder))
         against_session_size(Path(folder))
-    against_message_size()
+        long_messages(Path(folder))
 
 
 if __name__ == "__main__":

@@ -30,11 +30,11 @@ def recall(handle: Handle, text: str) -> list[Message]:
         return [message for start, end in found for message in messages.between(tx, state, start, end, None)]
 
 
-def mentions(text: str) -> "tuple[Meaning, ...]":
-    """The times that a text names. Pure, so call it before taking a lock."""
+def mentions(text: str, *, bounded: bool = False) -> "tuple[Meaning, ...]":
+    """The times that a text names, or if `bounded` its two ends. Pure, so call it before taking a lock."""
     from since._recall import parsing  # Only those who recall pay for loading the grammar.
 
-    return parsing.mentions(text)
+    return parsing.mentions(text, bounded=bounded)
 
 
 def ranges(

@@ -21,15 +21,15 @@ from since._recall.meanings import (
 from since._recall.rules import MIDNIGHT, narrowed
 from since._recall.vocabulary import ENDS, TH, THROUGH, UNCOUNTED, YEAR, Found, compiled, year_of
 
-_GLUE = r",? ?(?:(?:on|of|in|from|during) )?|'s |\. "
+_GLUE = r",? ?(?:(?:on|of|in|from|between|during) )?| \(|'s |\. "
 _THIRDS = {"early": 0, "beginning": 0, "start": 0, "mid": 1, "middle": 1, "late": 2, "end": 2}
 _PREFIX = (
     r"\b(?:(?P<earlier>earlier(?: on| in)?) "
     r"|(?:the )?(?P<third>early|mid|late|(?:beginning|start|middle|end)(?= of))(?: of| in)?[ -]"
-    rf"|the (?:(?P<nth>[1-5]){TH}|last) (?:(?P<many>[1-9]) )?(?P<part>day|week)s? (?:of|in) "
-    rf"|the (?P<half>[12]){TH} half of "
-    r"|(?P<week>the week of) "
-    r"|(?:the|a|(?P<count>\d{1,4})) (?P<unit>day|week)s? (?P<side>before|after) )$"
+    rf"|(?:the )?(?:(?P<nth>[1-5]){TH}|last) (?:(?P<many>[1-9]) )?(?P<part>day|week)s? (?:of|in) "
+    rf"|(?:the )?(?P<half>[12]){TH} half of "
+    r"|(?P<week>(?:the )?week (?:of|commencing|starting|beginning)(?: on)?) "
+    r"|(?:(?:the|a|(?P<count>\d{1,4})) |(?=day before ))(?P<unit>day|week)s? (?P<side>before|after) )$"
 )
 
 
@@ -60,7 +60,8 @@ def _paired(text: str, pieces: list[Piece], join: Callable[[str, Piece, Piece], 
 
 def _refined(text: str, left: Piece, right: Piece) -> Piece | None:
     glue = text[left.end : right.start]
-    if part := _part_of_day(left.meaning, glue, right.meaning):
+    word = glue.strip()
+    if word in ("before", "after", "since") and (part := part_of_day(left.meaning, word, right.meaning)):
         return Piece(left.start, right.end, part, left.weak)
     if not compiled(_GLUE).fullmatch(glue) or (glue == ". " and not left.weak):
         return None
@@ -70,36 +71,44 @@ def _refined(text: str, left: Piece, right: Piece) -> Piece | None:
             meaning = Shifted(day, -7 * weeks)  # "A week ago today."
         case Ago("week", weeks), Weekday(back=1) as day if glue == " ":
             meaning = Shifted(day, -7 * weeks)
-        case NthSitting() | Ago("sitting"), period if "," not in glue and not right.weak:
-            if unit_of(period) != "sitting":
-                meaning = period  # "Our first chat yesterday" is not the first of all.
+        case one, other if "," not in glue and not (left.weak or right.weak):
+            # "Our first chat yesterday" is not the first of all.
+            periods = [each for each in (one, other) if unit_of(each) != "sitting"]
+            meaning = periods[0] if len(periods) == 1 else meaning
     weak = left.weak and right.weak and not text.startswith("at ", left.start)
     return None if meaning is None else Piece(left.start, right.end, meaning, weak)
 
 
-def _part_of_day(day: Meaning, glue: str, clock: Meaning) -> Meaning | None:
-    """As in "yesterday before noon"."""
-    if unit_of(day) == "day" and isinstance(clock, Hours) and clock.day is None and clock.windows:
-        if glue == " before ":
-            return Hours(((0, clock.windows[-1][0]),), day)
-        if glue == " after ":
-            return Hours(((clock.windows[0][1] % MIDNIGHT, MIDNIGHT),), day)
-    return None
+def part_of_day(period: Meaning, word: str, clock: Meaning) -> Meaning | None:
+    """As in "yesterday before noon". Of the two readings of "before 5", the one that leaves nothing out."""
+    if not isinstance(clock, Hours) or clock.day is not None or not clock.windows:
+        return None
+    if isinstance(period, Hours) and (inside := narrowed(clock, period)):
+        (low, high), day, start, end = period.windows[0], period.day, *inside.windows[0]
+    elif unit_of(period) == "day":
+        (low, high), day = (0, MIDNIGHT), period
+        start, end = clock.windows[-1][0], clock.windows[0][1] % MIDNIGHT
+    else:
+        return None
+    return Hours(((low, start) if word == "before" else (end, high),), day)
 
 
 def _inside(small: Meaning, large: Meaning) -> Meaning | None:
     match small, large, unit_of(large):
         case Hours(windows, None), _, "day":
             return Hours(windows, large)
-        case Hours(windows, day), Hours(((low, high),), other), _ if not (day and other):
-            shorter = all(end - start < high - low for start, end in windows)
-            return narrowed(small, large) if shorter else None
-        case Weekday(back=None), Date(), "day":
+        case Hours(_, day), Hours(_, other), _ if not (day and other):
+            return narrowed(small, large)
+        case Weekday(number), Date() as date, "day":
+            return replace(date, weekday=number)
+        case Weekday(back=None), Ago() | Within(Date()) | Shifted(), "day":
             return large
         case Weekday(back=None), _, "week" | "weekend":
             return Within(small, large)
         case (Date(None, None, int()) as date, _, "month") | (Date(None, int()) as date, Ago(), "year"):
             return Within(date, large)
+        case Date(None, int()) as date, Date(year), "year":
+            return replace(date, year=year)
         case Hours(windows, day), _, _ if day is not None and (exact := _inside(day, large)):
             return Hours(windows, exact)
     return None
@@ -113,12 +122,18 @@ def _prefixed(text: str, piece: Piece, limit: int) -> Piece:
 
 def _modified(found: Found, meaning: Meaning) -> Meaning | None:
     unit = unit_of(meaning)
+    if found["side"] and isinstance(meaning, Hours) and meaning.day:
+        day = _modified(found, meaning.day)
+        return day and replace(meaning, day=day)
     if found["earlier"]:
         return Earlier(meaning)
-    if found["third"] and unit in ("week", "month", "year"):
-        third, size = _THIRDS[found["third"]], {"week": 2, "month": 10, "year": 121}[unit or ""]
+    if found["third"] and unit in ("week", "month", "quarter", "year"):
+        third, size = (
+            _THIRDS[found["third"]],
+            {"week": 2, "month": 10, "quarter": 30, "year": 121}[unit or ""],
+        )
         return Portion(meaning, third * size, None if third == 2 else (third + 1) * size + (unit == "week"))
-    if found["part"] and unit in ("month", "year"):
+    if found["part"] and unit in ("month", "quarter", "year"):
         size = int(found["many"] or 1) * (7 if found["part"] == "week" else 1)
         nth = int(found["nth"] or 0)
         return Portion(meaning, (nth - 1) * size, nth * size or None)
@@ -138,18 +153,20 @@ def _span(text: str, left: Piece, right: Piece) -> Piece | None:
     if isinstance(left.meaning, Between) or isinstance(right.meaning, Between):
         return None
     glue = text[left.end : right.start].removeprefix(",").removesuffix("the ")
-    opening = before(r"\b(from|between) (?:the |our )?$", text, left, 15)
     if glue == " and ":
-        if not opening or opening[1] != "between":
+        if not compiled(r"\bbetween (?!.* and )").search(text, max(0, left.start - 12), left.end):
             return None
     elif not compiled(THROUGH).fullmatch(glue) or before(r"\bcompar\w+ $", text, left, 15):
         return None
     first, last = left.meaning, right.meaning
+    if not before(r"\b(?:from|between) $", text, left, 8) and (part := part_of_day(first, "before", last)):
+        # "Yesterday until noon", but "yesterday - noon" may be no span.
+        return None if "-" in glue else Piece(left.start, right.end, part, left.weak)
     if isinstance(first, Hours) and isinstance(last, Hours) and (first.day is None) != (last.day is None):
         first, last = (replace(end, day=first.day or last.day) for end in (first, last))
     if isinstance(first, Weekday) and isinstance(last, Weekday) and first.back == last.back:
         first = Weekday(first.number)  # "Last Monday to last Friday" starts on the Monday before that Friday.
-    months = unit_of(first) == unit_of(last) == "month" and first != last
+    months = unit_of(first) == unit_of(last) in ("month", "quarter") and first != last
     return Piece(left.start, right.end, Between(first, last), left.weak and right.weak and not months)
 
 
@@ -159,6 +176,7 @@ _LINK = rf"(?:{THROUGH}|,? (?:and|or|&) |, ?)"
 _NUMBER = rf"(?:(?:the|our) )?(?P<number>\d{{1,4}})(?P<th>{TH})?"
 _BEFORE = rf"(?<![\w:/.-])(?P<own>{_NUMBER})(?P<link>{_LINK})$"
 _AFTER = rf"{_LINK}(?P<own>{_NUMBER}(?: 1\b)?(?:,? (?P<year>{YEAR}))?)\b{UNCOUNTED}{ENDS}"
+_SHORT_YEAR = rf", ?\d\d\b(?!{_LINK}\d)"  # "June 5, 24" may be one date.
 _MOST = 8
 
 
@@ -194,7 +212,10 @@ def _leading(text: str, piece: Piece, limit: int) -> Iterator[Piece]:
     for _ in range(_MOST):
         own = compiled(_NUMBER).match(text, piece.start)
         found = own and compiled(_BEFORE).search(text, max(limit, piece.start - 30), piece.start)
-        if not own or not found or bool(own["th"]) != bool(found["th"]):
+        if not own or not found:
+            return
+        days = isinstance(piece.meaning, Date) and compiled(THROUGH).fullmatch(found["link"])
+        if bool(own["th"]) != bool(found["th"]) and not days:
             return
         meaning = _like(piece.meaning, int(found["number"]), -1)
         if meaning is None or (found["link"].strip() == "," and not found["th"]):
@@ -208,7 +229,7 @@ def _trailing(text: str, piece: Piece, limit: int) -> Iterator[Piece]:
         if not found or found.end() > limit or isinstance(piece.meaning, Ago):
             return
         meaning = _like(piece.meaning, int(found["number"]), 1)
-        if meaning is None:
+        if meaning is None or (isinstance(meaning, Date) and compiled(_SHORT_YEAR).match(text, piece.end)):
             return
         if isinstance(meaning, Date) and found["year"]:
             meaning = replace(meaning, year=year_of(found["year"]))

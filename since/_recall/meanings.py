@@ -21,12 +21,15 @@ class Past:
 
 @dataclass(frozen=True, slots=True)
 class Date:
-    """A day, a month or a year. `last` passes over one that has not ended."""
+    """A day, a month, a quarter or a year. `last` passes over one that has not ended."""
 
     year: int | None = None
     month: int | None = None
     day: int | None = None
     last: bool = False
+    quarter: bool = False  # It runs for three months from `month`.
+    swappable: bool = False  # As in "9/5", which only a weekday settles.
+    weekday: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,11 +92,6 @@ class NthSitting:
 
 
 @dataclass(frozen=True, slots=True)
-class Unclear:
-    """A date that reads two ways. It takes its hour, or the other end of its span, with it."""
-
-
-@dataclass(frozen=True, slots=True)
 class Earlier:
     """What came of a period before the current sitting."""
 
@@ -110,19 +108,7 @@ class Between:
 
 
 Meaning = (
-    Ago
-    | Past
-    | Date
-    | Weekday
-    | Within
-    | Portion
-    | Shifted
-    | Hours
-    | Moment
-    | NthSitting
-    | Earlier
-    | Between
-    | Unclear
+    Ago | Past | Date | Weekday | Within | Portion | Shifted | Hours | Moment | NthSitting | Earlier | Between
 )
 
 TODAY = Ago("day", 0)
@@ -143,9 +129,11 @@ def unit_of(meaning: Meaning) -> str | None:
     match meaning:
         case Ago(unit) | Shifted(unit=unit):
             return unit
+        case Date(quarter=True):
+            return "quarter"
         case Date(_, month, day):
             return "day" if day is not None else "year" if month is None else "month"
-        case Weekday() | Unclear():
+        case Weekday():
             return "day"
         case Within(inner):
             return unit_of(inner)

@@ -3,13 +3,18 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 
 from since._recall import joining
-from since._recall.joining import before
+from since._recall.joining import before, part_of_day
 from since._recall.meanings import Ago, Between, Date, Hours, Meaning, Piece, Weekday, Within, recurs, unit_of
 from since._recall.rules import CLOCK, NARROWING, RULES
 from since._recall.vocabulary import (
+    CUT,
     DIGITS,
+    ENDS,
+    FULL_WEEKDAY,
+    MONTH,
     NUMBER,
     NUMBER_WORDS,
     ORDINAL,
@@ -18,6 +23,8 @@ from since._recall.vocabulary import (
     TH,
     THROUGH,
     UNIT,
+    WEEKDAY,
+    YEAR,
     Rule,
     any_of,
     compiled,
@@ -27,6 +34,11 @@ from since._recall.vocabulary import (
 MOST = 16
 """A text that names more times than this is a pasted log or a table, not a question about them."""
 
+END = 1000
+"""How many characters a turn reads at each end of a long message."""
+
+_MOST_PIECES = 100  # Each takes a turn up to 0.1 ms.
+_LOGGED = r"\d:\d\d:\d\d|^\W*\d{4}-\d\d-\d\d"
 _KEYS = frozenset().union(*(rule.keys for rule in RULES))
 _LETTERS = bytes(byte if chr(byte).islower() and byte < 128 else 32 for byte in range(256))
 _SHAPES = {
@@ -46,15 +58,32 @@ _STARTS = r"(?<![\w/\\@$#=])(?<!\w\.)(?<!\d:)"
 _STOPS = r"(?![\w(/@=]|\.\w)"
 
 
-def mentions(text: str) -> tuple[Meaning, ...]:
+def mentions(text: str, *, bounded: bool = False) -> tuple[Meaning, ...]:
     """The distinct times that a text names, in order. Fenced code is passed over."""
-    text = " . ".join(text.split("```")[::2]).lower()
+    text = " . ".join((_ends_of(text) if bounded else text).split("```")[::2]).lower()
     found: dict[Meaning, None] = {}
-    for line in dict.fromkeys(_sentences(text)):
-        found.update(dict.fromkeys(_in_sentence(line)))
+    weighed = 0
+    for line, pieces in map(_pieces, dict.fromkeys(_sentences(text))):
+        if bounded and (weighed := weighed + len(pieces)) > _MOST_PIECES:
+            return ()
+        if pieces:
+            pieces = joining.spanned(line, joining.joined(line, joining.completed(line, pieces)))
+            found.update(dict.fromkeys(_meant(line, pieces)))
         if len(found) > MOST:
             return ()
     return tuple(found)
+
+
+def _ends_of(text: str) -> str:
+    """A message's first and last `END` characters, where a question stands, less the lines of a log."""
+    if len(text) <= 2 * END:
+        return text
+    head, tail = "".join(text[:END].rsplit(None, 1)[:-1]), "".join(text[-END:].split(None, 1)[1:])
+    # The part left out may open or close a fence.
+    fence = "```" * (text.count("```", len(head), len(text) - len(tail)) % 2)
+    lines = f"{head.rstrip(',')} {CUT}\n{fence}\n{CUT} {tail}".split("\n")
+    logged = compiled(_LOGGED).search
+    return "\n".join("." + "```" * line.count("```") if logged(line) else line for line in lines)
 
 
 def _sentences(text: str) -> list[str]:
@@ -74,10 +103,11 @@ def _keys_in(text: str) -> set[str]:
     return words
 
 
-def _in_sentence(text: str) -> Iterable[Meaning]:
+def _pieces(text: str) -> tuple[str, list[Piece]]:
+    """A sentence as the rules read it, and what they find there."""
     words = _keys_in(text)
     if _KEYS.isdisjoint(words) or not (rules := [rule for rule in RULES if rule.suits(words)]):
-        return ()
+        return text, []
     for fancy, plain in _PLAIN.items():
         text = text.replace(fancy, plain)
     text = " ".join(text.split())
@@ -86,11 +116,9 @@ def _in_sentence(text: str) -> Iterable[Meaning]:
     if CLOCK in words:
         text = compiled(r"(-\d\d)t(\d\d:\d\d(?::\d\d)?)(?:\.\d+)?(?![:.\dz+-])").sub(r"\1 \2", text)
     matches = list(_matches(text, rules))
-    if not matches:
-        return ()
-    matches += _matches(text, (rule for rule in NARROWING if rule.suits(words)))
-    pieces = joining.completed(text, _longest(matches))
-    return _meant(text, joining.spanned(text, joining.joined(text, pieces)))
+    if matches:
+        matches += _matches(text, (rule for rule in NARROWING if rule.suits(words)))
+    return text, _longest(matches)
 
 
 _Match = tuple[int, int, bool, Meaning | None]
@@ -120,18 +148,13 @@ def _longest(matches: list[_Match]) -> list[Piece]:
 
 # What the words around a piece make of it: a time, an open span, or nothing to look back on.
 
-_CUE = r"\b(?:in|on|during|throughout|over|since|from|between|before|after|until|till|(?:all|rest) of) $"
+_CUE_WORDS = any_of("in on during throughout over since from between before after until till starting")
+_CUE = rf"\b(?:{_CUE_WORDS}|(?:all|rest) of) $"
 _STRICT_CUE = r"\b(?:in|on|during|throughout|since) $"
 _LISTED = r",? (?:and|or|&) (?:on |in )?|, "
-_DENIED = (
-    r"\b(?:next|coming|upcoming|following|every|each|tomorrow(?:'s)?|(?:not|except|than)(?: on| in)?"
-    rf"|(?!{SITTING}){UNIT} (?:before|after|from)|{SITTING}(?<!s) (?:before|after)"
-    r"|quarters? of|usa) (?:the |our )?$"
-)
-_UNKNOWN_PART = r"\b(?:christmas|easter|thanksgiving|halloween|q[1-4]|spring|summer|autumn|winter)(?: of)? $"
+_DENIED = r"\b(?:every|each|(?:not|except)(?: on| in)?|usa) (?:the |our )?$"
 _MOVED = r"\b(?:set|push|move|turn|shift|roll|put)\b[^.?!,;]*$"
 _NO_PARTICULAR_DAY = rf"\b(?:black|good|cyber|easter|an?|any|by|due(?: on| in)?|\d{TH}) $"
-_AHEAD = r",? (?:(?:of |on )?next (?:week|month|year)|tomorrow)\b"
 _FUTURE = (
     r"(?:\b(?:will|shall|won't|gonna|going to|see you|remind me to|let's meet|can we meet)|'ll"
     r"|(?:^|please |can you )(?:schedule|book))\b(?P<rest>[^.?!;]*)$"
@@ -152,19 +175,22 @@ _PAST_WORDS = any_of(
 )
 _PAST = rf"\b(?:{_PAST_WORDS}|{SITTING}|\w\w+[^e\W]ed|agreed)\b"
 _OPEN = (
-    r"\b(?<!look )(?<!looked )(?<!looking )(since|before|prior to|after|until|till|(?<=thing )up to) "
+    r"\b(?<!look )(?<!looked )(?<!looking )(?P<also>(?:on|in) or )?"
+    r"(?P<word>since|starting(?: from| on| in)?|before|prior to|after|until|till|(?<=thing )up to) "
     r"(?:the |our )?$"
 )
-_UNTIL_NOW = rf"(?:{THROUGH}| and )now\b| onwards?\b"
+_UNTIL_NOW = rf"(?:{THROUGH}| and )(?:now|date|(?:the )?present)\b| onwards?\b"
 _CITED = rf"\b(?:as (?:mentioned|discussed|said|stated)|(?:per|according to) \w+ {SITTING}) (?:on|in|from) $"
 _ONE_BEFORE = rf"[^.?!]{{0,20}}?\bthe (?:1|time|{SITTING}|day|week|month|year) before(?: that| it| ?[?.!]|$)"
 
 
 def _meant(text: str, pieces: list[Piece]) -> Iterator[Meaning]:
     # In "what did she do last Friday, as mentioned on May 8th", Friday is counted from May 8th.
-    cited = [piece for piece in pieces if before(_CITED, text, piece, 50)]
+    cited = {piece.start for piece in pieces if before(_CITED, text, piece, 50)}
     accepted: Piece | None = None
-    for piece in cited or _sharing_periods(text, pieces):
+    for piece in _read_whole(text, _sharing_periods(text, pieces)):
+        if cited and piece.start not in cited:
+            continue
         if earlier := _one_before(text, piece):
             yield earlier
         listed = accepted is not None and compiled(_LISTED).fullmatch(text, accepted.end, piece.start)
@@ -176,18 +202,24 @@ def _meant(text: str, pieces: list[Piece]) -> Iterator[Meaning]:
 
 
 def _sharing_periods(text: str, pieces: list[Piece]) -> list[Piece]:
-    """In "June 3 and July 5, 2024" both are in 2024, and so with "Monday and Tuesday last week"."""
+    """In "June 3 and July 5, 2024" both are in 2024, and so with "last week on Monday and Tuesday"."""
     shared = list(pieces)
-    for index in reversed(range(len(shared) - 1)):
-        left, right = shared[index : index + 2]
-        if not compiled(_LISTED).fullmatch(text, left.end, right.start):
-            continue
-        match left.meaning, right.meaning:
-            case Date(None, int(month), last=False) as date, Date(int(year), int(later)):
-                shared[index] = replace(left, meaning=replace(date, year=year - (month > later)))
+    pairs = [
+        (index, index + 1)
+        for index, (left, right) in enumerate(pairwise(pieces))
+        if compiled(_LISTED).fullmatch(text, left.end, right.start)
+    ]
+    for taker, giver in (*reversed(pairs), *((right, left) for left, right in pairs)):
+        meaning, weak = shared[taker].meaning, shared[taker].weak
+        match meaning, shared[giver].meaning:
+            case Date(None, int(month), last=False) as date, Date(int(year), int(later)) if taker < giver:
+                meaning = replace(date, year=year - (month > later))
             case (Weekday(back=None) | Date(year=None, last=False)) as part, Within(inner, outer):
                 if type(part) is type(inner) and unit_of(part) == unit_of(inner):
-                    shared[index] = replace(left, meaning=Within(part, outer))
+                    meaning = Within(part, outer)
+            case Hours(windows, None), Hours(_, day) if day:
+                meaning, weak = Hours(windows, day), shared[giver].weak
+        shared[taker] = replace(shared[taker], meaning=meaning, weak=weak)
     return shared
 
 
@@ -199,9 +231,7 @@ def _one_before(text: str, piece: Piece) -> Meaning | None:
 
 
 def _denied(text: str, piece: Piece) -> bool:
-    if before(_DENIED, text, piece, 30) or compiled(_AHEAD).match(text, piece.end):
-        return True
-    if unit_of(piece.meaning) == "year" and before(_UNKNOWN_PART, text, piece, 20):
+    if before(_DENIED, text, piece, 30):
         return True
     if text.endswith(" back", 0, piece.end) and before(_MOVED, text, piece, 30):
         return not before(_PAST, text, piece, 80)
@@ -220,7 +250,7 @@ def _denied(text: str, piece: Piece) -> bool:
 def _cued(text: str, piece: Piece) -> bool:
     meaning = piece.meaning
     if isinstance(meaning, Hours) and meaning.day is None:
-        clock = [end - start for start, end in meaning.windows] == [0]
+        clock = _is_clock(meaning) and len(meaning.windows) == 1
         return clock and (len(text) == piece.end - piece.start or bool(before(_OPEN, text, piece, 15)))
     if piece.start == 0 and len(text) - piece.end <= 1:
         return True
@@ -228,27 +258,125 @@ def _cued(text: str, piece: Piece) -> bool:
         clock = isinstance(meaning.first, Hours) and meaning.first.day is None
         return not clock and bool(before(_CUE, text, piece, 12)) and _looks_back(text, piece)
     numeric = isinstance(meaning, Date) and (meaning.month is None or text[piece.start].isdigit())
-    if numeric and text.startswith(" of ", piece.end):
+    if (numeric or unit_of(meaning) == "quarter") and text.startswith(" of ", piece.end):
         return False
     if unit_of(meaning) == "month" and before(r"\bon $", text, piece, 4):
         return False
     return before(_STRICT_CUE if numeric else _CUE, text, piece, 12) is not None
 
 
+def _is_clock(hours: Hours) -> bool:
+    return all(start == end for start, end in hours.windows)
+
+
 def _looks_back(text: str, piece: Piece) -> bool:
-    alone = piece.start < 10 and len(text) - piece.end <= 1
+    alone = piece.start < 14 and len(text) - piece.end <= 1
     return alone or bool(compiled(_PAST).search(text, max(0, piece.start - 80), piece.end + 40))
 
 
 def _opened(text: str, piece: Piece) -> Meaning | None:
     meaning = piece.meaning
-    found = before(_OPEN, text, piece, 15)
-    if (found and found[1] == "since") or compiled(_UNTIL_NOW).match(text, piece.end):
+    found = before(_OPEN, text, piece, 20)
+    word = found["word"] if found else ""
+    if word.startswith(("since", "starting")) or compiled(_UNTIL_NOW).match(text, piece.end):
         return Between(meaning, None)
     if not found:
         return meaning
     if not _looks_back(text, piece):  # "I need it before Friday."
         return None
-    if found[1] == "after":
-        return Between(meaning, None, exclusive=True)
-    return Between(None, meaning, exclusive=found[1] in ("before", "prior to"))
+    # "Before noon yesterday" is a part of that day, but "before yesterday morning" is open.
+    if isinstance(meaning, Hours) and meaning.day and word in ("before", "after") and _is_clock(meaning):
+        return part_of_day(meaning.day, word, Hours(meaning.windows))
+    # "Before the end of June" takes in its last days, and "after the start of June" its first.
+    edge = compiled("(?:the )?(?:start|beginning) " if word == "after" else "(?:the )?end ")
+    inclusive = found["also"] or edge.match(text, piece.start)
+    exclusive = word in ("before", "prior to", "after") and not inclusive
+    return Between(meaning, None, exclusive) if word == "after" else Between(None, meaning, exclusive)
+
+
+# A phrase is read whole or not at all. These find what no rule read of it, on either side of a piece.
+
+_UNREAD = any_of(
+    rf"{CUT} tomorrow christmas xmas easter thanksgiving halloween eve spring summer autumn winter fiscal "
+    r"fy\d* h[12] decades? eod weekdays? o'?clock utc gmt [ecmp][sd]t ist cet cest bst jst aest "
+    r"\d+(?:[-/:]\w+)*[-/:]\d+ \d+[ap]\.?m? \d\d?h\d\d '\d\d"
+)
+_RELATING = any_of(
+    "to through thru until till of before after from since following preceding prior ending starting "
+    "beginning than plus minus"
+)
+_FILLER = any_of("the a an our this that last on in at by up around during between no later earlier")
+_MARK = r"[-+>/(@,~\N{EM DASH}]"
+_LINK = rf"(?: ?{_MARK}| (?:{_RELATING}|{_FILLER})\b)* ?"
+"""Whatever can stand between two parts of one phrase."""
+_RELATION = rf",?(?: ?[-\N{{EM DASH}}]| (?:up )?{_RELATING}\b){_LINK}"
+_PERIOD = rf"(?!{SITTING})(?:{UNIT}|{FULL_WEEKDAY}s)"
+_UNREAD_BEFORE = (
+    # After "about" it is the subject: "what did we say about Christmas on Monday?"
+    rf"(?<![\w/:#-])(?:(?<!about )(?<!about the ){_UNREAD}(?!, ){_LINK}"
+    rf"|(?:{_PERIOD}|half|now|end(?! of)|\d+{TH}|\d\d?(?! from| of)){_RELATION}"
+    rf"|{SITTING}(?<!s) (?:before|after){_LINK}"
+    rf"|(?:next|coming|upcoming|following|at least|(?:than|before|after) or \w\w|than) (?:the |our )?"
+    rf"|(?:(?![123]th)\d+{TH}|\d+ past|(?:\d|\d ?[ap]m) \w+ time) "
+    rf"|(?:this|that|same|last|\d+{TH}) (?:day|week|month) |between (?:\S+ ){{1,4}}and (?:the |our )?)"
+)
+_UNREAD_AFTER = (
+    rf"(?!, \D| (?:in|during) the day| at the end){_LINK}(?<![a-z])(?:{_UNREAD}(?!\w)"
+    rf"|(?:[\d.]*\d{TH}?|{_PERIOD}|[ap]m(?! i\b)|end)(?:{ENDS}| \d| {_PERIOD}{ENDS}|(?<!\d) of\b))"
+    rf"|{_RELATION}(?:next|last|{_PERIOD}(?! it\b))\b|,? (?:(?:on |in )?next {UNIT}|tomorrow)\b"
+    rf"|,? (?:or|and) (?:(?:\w+ {UNIT} )?(?:later|earlier|before|after|beyond)|\d+{TH}){ENDS}"
+    r"|(?:(?<=\d)|(?<=[ap]m)) (?:[ecmp]t|pacific|eastern|central|(?:\w+ ){1,2}time)\b"
+)
+_WHICH_ONE = (
+    rf"\b(?<!my )(?<!about )(?:(?:fortnight|week|month|quarter|year)s?(?:'s)?|{YEAR}|{WEEKDAY}(?= in ))"
+)
+"""Words that may say which Friday or which June is meant."""
+
+
+def _read_whole(text: str, pieces: list[Piece]) -> list[Piece]:
+    """Leaves out each list of pieces with date-like words beside it, or a piece that it would not join."""
+    lists = [pieces[:1]] if pieces else []
+    clashing: set[Piece] = set()
+    for left, right in pairwise(pieces):
+        if compiled(_LISTED).fullmatch(text, left.end, right.start):
+            lists[-1].append(right)
+            continue
+        lists.append([right])
+        linked = compiled(rf"(?!, \w){_LINK}").fullmatch(text, left.end, right.start)
+        if linked and _names_time(text, left) and _names_time(text, right):
+            clashing |= {left, right}
+    whole = (each for each in lists if clashing.isdisjoint(each) and not _unread(text, each[0], each[-1]))
+    return [piece for each in whole for piece in each]
+
+
+def _names_time(text: str, piece: Piece) -> bool:
+    """Not "April" in "I met April on Monday", nor a subject as in "about Q3 yesterday"."""
+    if before(r"\b(?:about|compar\w+) (?:the |our )?$", text, piece, 20):
+        return False
+    plain_word = piece.weak and text[piece.start : piece.end].isalnum()
+    return not plain_word or bool(before(rf"(?:{_CUE}|\b(?:of|to|through) $|-$)", text, piece, 12))
+
+
+def _unread(text: str, first: Piece, last: Piece) -> bool:
+    def behind(pattern: str, piece: Piece = first) -> bool:
+        return before(pattern + "$", text, piece, 50) is not None
+
+    def ahead(pattern: str) -> bool:
+        return compiled(pattern).match(text, last.end) is not None
+
+    if behind(r"\bcompar\w+ "):
+        return False
+    lone = not isinstance(first.meaning, Between) and not ahead(_UNTIL_NOW)
+    starts_as_date = compiled(rf"\d|{MONTH}").match(text, first.start) is not None
+    counted_weekday = isinstance(last.meaning, Weekday) and behind(rf"(?:\bthe|\d{TH}) ", last)
+    return (
+        behind(_UNREAD_BEFORE)
+        or (unit_of(last.meaning) != "sitting" and ahead(_UNREAD_AFTER))
+        # Half a span. "To" is left alone, for "send the notes from Monday to Ann".
+        or (lone and (behind(r"\bbetween ") or (ahead(rf"(?! to ){THROUGH}") and behind(r"\bfrom "))))
+        or (recurs(first.meaning) and behind(_WHICH_ONE + _LINK))
+        or (recurs(last.meaning) and ahead(rf"(?!,){_LINK}{_WHICH_ONE}\b"))
+        or (starts_as_date and behind(rf"(?<![.,\d])\d+{TH}?(?: ?{_MARK})* ?"))
+        or (text.endswith(" ago", 0, first.end) and behind(rf"(?:\d {UNIT},?(?: and)?|\bover) "))
+        or (counted_weekday and ahead(r" (?:of|in|before|after)\b"))
+    )

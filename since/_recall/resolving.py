@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from typing import NamedTuple, Protocol
 
@@ -30,6 +31,7 @@ Range = tuple[int, int]
 """Microseconds; the end is exclusive."""
 
 _ELAPSED = {"second": SECOND, "minute": MINUTE, "hour": HOUR}
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _AROUND = HOUR
 _DAWN = 5 * 60
 
@@ -210,7 +212,7 @@ def days_back(unit: str, count: int, today: date) -> date:
     """The same day so many units ago, or the nearest that its month has."""
     if unit in ("day", "week"):
         return today - timedelta(count * (7 if unit == "week" else 1))
-    month = _month(today.year, today.month - count * (12 if unit == "year" else 1))
+    month = _month(today.year, today.month - count * _MONTHS[unit])
     return min(month.first + timedelta(today.day - 1), month.stop - timedelta(1))
 
 
@@ -218,13 +220,9 @@ def _run(first: date, length: int = 1) -> Days:
     return Days(first, first + timedelta(length))
 
 
-def _month(year: int, month: int) -> Days:
+def _month(year: int, month: int, length: int = 1) -> Days:
     """`month` may lie outside 1 to 12."""
-    return Days(*(date(year + index // 12, index % 12 + 1, 1) for index in (month - 1, month)))
-
-
-def _year(year: int) -> Days:
-    return Days(date(year, 1, 1), date(year + 1, 1, 1))
+    return Days(*(date(year + index // 12, index % 12 + 1, 1) for index in (month - 1, month - 1 + length)))
 
 
 def _unit_ago(unit: str, count: int, today: date) -> Days:
@@ -236,32 +234,35 @@ def _unit_ago(unit: str, count: int, today: date) -> Days:
             return _run(monday - timedelta(weeks=count), 7)
         case "weekend":
             return _run(monday + timedelta(5 - 7 * count), 2)
-        case "month":
-            return _month(today.year, today.month - count)
-        case "year":
-            return _year(today.year - count)
+        case "month" | "quarter" | "year":
+            length = _MONTHS[unit]
+            return _month(today.year, today.month - (today.month - 1) % length - count * length, length)
     raise NoSuchTime
 
 
 def _date(named: Date, today: date, near: date, step: int) -> Days:
+    if named.swappable or (named.weekday is not None and named.month is None):
+        plain = replace(named, swappable=False, weekday=None)
+        readings = [plain, replace(plain, month=plain.day, day=plain.month)] if named.swappable else [plain]
+        days = (_date(reading, today, near, step) for reading in readings)
+        return max(day for day in days if day.first.weekday() == named.weekday)  # ValueError if none fits.
     if named.year is not None:
-        return _exact(named.year, named.month, named.day)
+        return _exact(named, named.year, named.month)
     if named.last:
         near, step = today, -1
     for tries in range(9):  # February 29th can be eight years away.
         with suppress(ValueError):
             if named.month is None:
                 month = _month(near.year, near.month + step * tries).first
-                found = _exact(month.year, month.month, named.day)
+                found = _exact(named, month.year, month.month)
             else:
-                found = _exact(near.year + step * tries, named.month, named.day)
+                found = _exact(named, near.year + step * tries, named.month)
             if found.stop > near if step > 0 else (found.stop if named.last else found.first) <= near:
                 return found
     raise NoSuchTime
 
 
-def _exact(year: int, month: int | None, day: int | None) -> Days:
-    if month is None:
-        return _year(year)
-    first = date(year, month, 1 if day is None else day)
-    return _month(year, month) if day is None else _run(first)
+def _exact(named: Date, year: int, month: int | None) -> Days:
+    if named.day is not None:
+        return _run(date(year, month or 0, named.day))
+    return _month(year, month or 1, _MONTHS[unit_of(named) or ""])

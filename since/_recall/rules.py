@@ -13,7 +13,6 @@ from since._recall.meanings import (
     Moment,
     NthSitting,
     Past,
-    Unclear,
     Weekday,
     Within,
 )
@@ -59,9 +58,12 @@ def _date(found: Found) -> Meaning:
 
 
 def _either_order(found: Found) -> Meaning:
-    """Day and month as numbers, where only one reading is possible."""
     low, high = sorted((int(found["a"]), int(found["b"])))
-    return Date(year_of(found.groupdict().get("year")), low, high) if high > 12 or low == high else Unclear()
+    return Date(year_of(found.groupdict().get("year")), low, high, swappable=low < high <= 12)
+
+
+def _quarter(found: Found) -> Meaning:
+    return Date(year_of(found.groupdict().get("year")), 3 * int(found["q"] or found["nth"]) - 2, quarter=True)
 
 
 def _timestamp(found: Found) -> Meaning | None:
@@ -88,12 +90,14 @@ def _relative_weekday(found: Found) -> Meaning:
 
 
 _WHICH = r"(?P<which>(?:this )?(?:last|past|previous)|this)"
-_IN_YEAR = rf"(?:(?:,? ?| of | in |-)(?P<year>{YEAR}|'\d\d)\b{UNCOUNTED})"
+_IN_YEAR = rf"(?:(?:,? ?| (?:of|in)(?: the year)? |-)(?P<year>{YEAR}|'\d\d)\b{UNCOUNTED})"
 _MEETING = rf"(?= {SITTING}(?<!s)\b(?! ago))"
-_MONTH_DAY = rf"(?P<month>{MONTH})\.? ?(?:the )?(?P<day>\d\d?)(?:{TH}\b|\b{UNCOUNTED}|{_MEETING})"
+_MONTH_DAY = rf"(?P<month>{MONTH})(?:\.? ?(?:the )?|-)(?P<day>\d\d?)(?:{TH}\b|\b{UNCOUNTED}|{_MEETING})"
 _DAY_MONTH = rf"(?:the )?(?P<day>\d\d?){TH}?(?: (?:day )?of |[ -])?(?P<month>{MONTH})"
 # "On the second" is usually a point or a question. Spelt out, the first three arrive as "1th" to "3th".
 _BARE_DAY = rf"(?<!\bin )the (?![123]th(?! of ))(?P<day>\d\d?){TH}(?:{ENDS}|(?= of ))"
+_QUARTER = rf"(?:q(?P<q>[1-4])|(?:the )?(?P<nth>[1-4]){TH} (?:quarter|qtr))"
+_Q = keys("q quarter qtr")
 _NO_VERB = r"(?!may|mar)"
 _M, _W, _D, _NUM = keys(MONTHS), keys(WEEKDAYS), keys(DIGITS), keys(NUMBER)
 
@@ -108,6 +112,7 @@ _DATES = (
     ),
     Rule(_M, _DAY_MONTH, _date, weak=True, also=_NUM),
     Rule(_M, rf"(?:the month of )?(?P<month>{MONTH})\.?{_IN_YEAR}", _date, also=_NUM),
+    Rule(_M, rf"(?P<year>{YEAR})[-/ ](?P<month>{MONTH})(?:[-/ ](?P<day>\d\d?){TH}?\b{UNCOUNTED})?", _date),
     Rule(_M, rf"the month of (?P<month>{MONTH})", _date, also=keys("month")),
     Rule(_M, rf"(?P<month>{MONTH})(?!'s)", _date, weak=True),
     Rule(
@@ -124,14 +129,18 @@ _DATES = (
         _date,
     ),
     Rule(_D, rf"(?P<a>\d\d?)(?P<mark>[-/.])(?P<b>\d\d?)(?P=mark)(?P<year>{YEAR})", _either_order),
-    Rule(_D, r"(?P<a>\d\d?)/(?P<b>\d\d?)/(?P<year>\d\d)", _either_order, weak=True),
+    Rule(_D, r"(?P<a>\d\d?)([-/])(?P<b>\d\d?)\2(?P<year>\d\d)", _either_order, weak=True),
     Rule(_D, rf"(?<!\bin )(?!24/7)(?P<a>\d\d?)/(?P<b>\d\d?){ENDS}", _either_order, weak=True),
     Rule(_D, rf"(?P<year>{YEAR})-(?P<month>0\d|1[012])(?!-)", _date, weak=True),
     Rule(keys(DIGITS, "twenty thousand"), rf"(?<!\bon )(?P<year>{YEAR})(?!-\d\d\b){ENDS}", _date, weak=True),
+    Rule(_D, rf"(?P<month>0?[1-9]|1[012])/(?P<year>{YEAR})", _date, weak=True),
+    Rule(_Q, rf"{_QUARTER}{_IN_YEAR}", _quarter),
+    Rule(_Q, rf"(?P<year>{YEAR})[ -]?{_QUARTER}", _quarter),
+    Rule(_Q, _QUARTER, _quarter, weak=True),
+    Rule(_W, rf"(?<=day )(?P<day>\d\d?){TH}{ENDS}", _date, weak=True, also=keys(ORDINAL)),
     Rule(keys(ORDINAL), _BARE_DAY, _date, weak=True, also=keys("the")),
     Rule(_W, rf"(?P<name>{FULL_WEEKDAY})", _weekday),
-    Rule(_W, rf"the (?:last|\d{TH}) {FULL_WEEKDAY} (?:of|in) (?:(?:the|this|last) )?\w+", lambda _: None),
-    Rule(_W, rf"(?P<name>{WEEKDAY})(?:{ENDS}|(?= \d| {MONTH}))", _weekday, weak=True),
+    Rule(_W, rf"(?P<name>{WEEKDAY})(?:{ENDS}|(?= \d| {MONTH}|-{WEEKDAY}))", _weekday, weak=True),
     Rule(_W, rf"{_WHICH} (?={FULL_WEEKDAY}|\w+{ENDS})(?P<name>{WEEKDAY})", _relative_weekday),
     Rule(
         _W,
@@ -155,6 +164,7 @@ CLOCK = "<clock>"
 
 # As in the block, but for two overlaps: people call 8 PM "last night", and 10 PM "this evening".
 _PARTS = {"morning": (5, 12), "afternoon": (12, 17), "evening": (17, 24), "night": (18, 29)}
+_PART_WINDOWS = {((60 * start, 60 * end),) for start, end in _PARTS.values()}
 _NAMED = {"noon": NOON, "midday": NOON, "lunchtime": NOON + 30, "midnight": MIDNIGHT}
 
 
@@ -164,13 +174,14 @@ def night(back: int) -> Hours:
 
 def narrowed(clock: Hours, part: Hours) -> Hours | None:
     """The reading of a clock time that lies in a part of the day: "last night at 2"."""
+    if clock.windows in _PART_WINDOWS or part.windows not in _PART_WINDOWS:
+        return None
     low, high = part.windows[0]
-    for slack in (0, 5 * 60):
-        for shift in (0, MIDNIGHT):
-            for start, end in clock.windows:
-                if low - slack <= start + shift <= high:
-                    return Hours(((start + shift, end + shift),), clock.day or part.day)
-    return None
+    readings = [(start + shift, end + shift) for shift in (0, MIDNIGHT) for start, end in clock.windows]
+    latest = high if high == NOON else high + 2 * 60  # A morning never runs late.
+    near = [reading for reading in readings if low - 5 * 60 <= reading[0] <= latest]
+    best = min(near, key=lambda reading: max(0, low - reading[0], reading[0] - high), default=None)
+    return best and Hours((best,), clock.day or part.day)
 
 
 def _part(name: str, day: Meaning | None = None) -> Hours:
@@ -185,6 +196,9 @@ def _earlier(found: Found) -> Meaning:
 
 def _readings(text: str) -> list[int]:
     """The minutes of the day that a clock time can mean."""
+    if offset := compiled(_OFFSET).match(text):
+        minutes = (30 if "half" in offset[0] else 15) * (-1 if " to " in offset[0] else 1)
+        return [(reading + minutes) % MIDNIGHT for reading in _readings(text[offset.end() :])]
     if text in _NAMED:
         return [_NAMED[text]]
     hour, minute, *_ = (*map(int, compiled(r"\d+").findall(text)), 0)
@@ -193,7 +207,7 @@ def _readings(text: str) -> list[int]:
         return []
     if half:
         return [hour % 12 * 60 + minute + NOON * (half[0] == "p")]
-    if hour > 12 or text[0] == "0":
+    if hour > 12 or text[0] == "0" or text.count(":") == 2:
         return [hour * 60 + minute]
     return [hour * 60 + minute, hour * 60 + minute + NOON]
 
@@ -212,13 +226,12 @@ def _stretch(found: Found) -> Meaning:
 
 
 _PART = rf"(?P<part>{any_of(_PARTS)})"
-_SURE = rf"(?:\d\d?(?:[:. ]\d\d(?::\d\d)?)? ?[ap](?:\.m\.?|m)|{any_of(_NAMED)})"
-_ANY = rf"(?:{_SURE}|\d\d?:\d\d(?::\d\d)?|\d\d? o'clock|\d\d?{UNCOUNTED}{ENDS})"
+_OFFSET = r"(?:half past|(?:a )?quarter (?:past|to)) "
+_SURE = rf"(?:{_OFFSET})?(?:\d\d?(?:[:. ]\d\d(?::\d\d)?)? ?[ap](?:\.m\.?|m)|{any_of(_NAMED)})"
+_ANY = rf"(?:{_SURE}|\d\d?:\d\d(?::\d\d)?|\d\d? o'?clock|(?:{_OFFSET})?\d\d?{UNCOUNTED}{ENDS})"
 _AT = r"(?:(?:at )?(?:around|about)|at) "
-# A time in another zone is left out, and with it goes only the narrowing of the day.
-_HERE = r"(?! ?(?:utc|gmt|[ecmp][sd]?t|ist|cet|cest|bst|jst)\b)"
 _PART_KEYS, _C = keys(_PARTS), keys(_NAMED, CLOCK, "am pm clock")
-_NEAR_A_DAY = _C | keys("at around between from")
+_NEAR_A_DAY = _C | keys("at around between from before after until")
 
 _TIMES_OF_DAY = (
     Rule(_PART_KEYS, rf"this {_PART}", lambda found: _part(found["part"], TODAY)),
@@ -226,19 +239,24 @@ _TIMES_OF_DAY = (
         _PART_KEYS, r"last (?P<part>night|evening)(?! of )", lambda found: _part(found["part"], Ago("day", 1))
     ),
     Rule(_PART_KEYS, rf"earlier (?:this|in the) {_PART}", _earlier),
-    Rule(_PART_KEYS, rf"(?:(?:in |during )?the |at )?{_PART}", lambda found: _part(found["part"]), weak=True),
+    Rule(
+        _PART_KEYS,
+        rf"(?<!good )(?:(?:in |during )?the |at )?(?:(?:early|mid|late)[ -](?:in the |at )?)?{_PART}",
+        lambda found: _part(found["part"]),
+        weak=True,
+    ),
     Rule(keys("tonight"), r"tonight", lambda _: night(0)),
-    Rule(_C, rf"{_AT}(?P<time>{_SURE}|\d\d:\d\d){_HERE}", _clock),
-    Rule(_C, rf"(?:(?:from|between) )(?P<first>{_ANY})(?:{THROUGH}| and )(?P<last>{_SURE}){_HERE}", _stretch),
-    Rule(_C, rf"(?P<time>{_SURE}|\d\d?:\d\d(?::\d\d)?){_HERE}", _clock, weak=True),
+    Rule(_C, rf"{_AT}(?P<time>{_SURE}|\d\d:\d\d)", _clock),
+    Rule(_C, rf"(?:(?:from|between) )(?P<first>{_ANY})(?:{THROUGH}| and )(?P<last>{_SURE})", _stretch),
+    Rule(_C, rf"(?P<time>{_SURE}|\d\d?:\d\d(?::\d\d)?)", _clock, weak=True),
 )
 
 NARROWING = (
-    Rule(_NEAR_A_DAY, rf"{_AT}(?P<time>{_ANY}){_HERE}", _clock, weak=True),
+    Rule(_NEAR_A_DAY, rf"(?:{_AT}|(?<=before )|(?<=after ))(?P<time>{_ANY})", _clock, weak=True),
     Rule(
         _NEAR_A_DAY,
         rf"(?:(?:from|between) |(?=\d\d?(?::| ?[ap]m|-\d\d? ?[ap]m)))(?P<first>{_ANY})(?:{THROUGH}| and )"
-        rf"(?P<last>{_ANY}){_HERE}",
+        rf"(?P<last>{_ANY})",
         _stretch,
         weak=True,
     ),
@@ -250,7 +268,7 @@ NARROWING = (
 
 _VAGUE = {"couple": (2, 3), "few": (2, 5), "several": (3, 7)}
 _SMALLER = {"minute": ("second", 60), "hour": ("minute", 60), "day": ("hour", 24), "year": ("month", 12)}
-_SMALLER |= {"week": ("day", 7), "month": ("day", 30)}
+_SMALLER |= {"week": ("day", 7), "month": ("day", 30), "quarter": ("month", 3)}
 
 
 def _amount(found: Found) -> tuple[str, int, int]:
@@ -301,7 +319,7 @@ _COUNT = (
     rf"(?P<count>(?:\d{{1,3}},\d{{3}}|{_N}(?:\.\d\d?)?)(?: and a half)?|half an?|an?(?: half)?"
     r"|(?:a )?(?:couple(?: of)?|few)|several)"
 )
-_PERIOD = r"(?P<unit>weekend|week|month|year)"
+_PERIOD = r"(?P<unit>weekend|week|month|quarter|year)"
 _LAST = r"(?:last|previous|prior|latest|most recent|preceding)"
 _TALKED = (
     r"(?:(?:we|you and i) (?:ever |last )?(?:spoke|talked|chatted|met|discussed|were (?:talking|chatting))"
@@ -317,7 +335,7 @@ _AUXILIARIES = keys("will would should could can might must won't usually often 
 _NO_AUXILIARY = "".join(rf"(?<!\b{word} )" for word in sorted(_AUXILIARIES))
 _ONE_SITTING = rf"{SITTING}(?<!s){_OURS}"
 _AGO, _U, _S = keys("ago back"), keys(UNITS), SITTING_WORDS
-_TIME, _P = keys("time"), keys("weekend week month year")
+_TIME, _P = keys("time"), keys("weekend week month quarter year")
 _L, _SPOKE = keys("last previous prior latest recent preceding"), keys("spoke talked chatted")
 
 _COUNTS = (
@@ -348,6 +366,9 @@ _COUNTS = (
         lambda found: Ago(found["unit"], 1),
         also=_L,
     ),
+    Rule(
+        _P, rf"(?:this |the )?{_PERIOD}[ -]to[ -]date", lambda found: Ago(found["unit"], 0), also=keys("date")
+    ),
     Rule(keys("weekend"), r"(?:over|at|on|during) the weekend", lambda _: Ago("weekend", 1)),
     Rule(
         _U,
@@ -361,7 +382,7 @@ _COUNTS = (
     ),
     Rule(
         keys("before"),
-        rf"(?:the )?(?P<unit>weekend|week|month|year|night|time|{SITTING}|(?<=the )1) before "
+        rf"(?:the )?(?P<unit>weekend|week|month|quarter|year|night|time|{SITTING}|(?<=the )1) before "
         rf"(?:last|(?:the|our) last(?: 1| time| {SITTING})?){ENDS}",
         lambda found: _back(2, found["unit"]),
         also=_L,
@@ -384,11 +405,6 @@ _COUNTS = (
         rf"(?:less|fewer) than {_COUNT} (?P<unit>{UNIT}) ago",
         _past,
         also=keys("than"),
-    ),
-    Rule(
-        _AGO,
-        rf"(?:{_N} {UNIT}(?:,| and|, and)? ){{2,4}}{_N} {UNIT} ago",
-        lambda _: None,  # Its last two parts alone would be the wrong day.
     ),
     Rule(_S, rf"(?:this|(?:the|our) current) {_ONE_SITTING}", lambda _: Ago("sitting", 0)),
     Rule(

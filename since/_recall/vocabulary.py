@@ -15,7 +15,7 @@ class Rule(NamedTuple):
 
     keys: frozenset[str]
     pattern: str
-    read: Callable[[Found], Meaning | None]  # None uses the words up, and names nothing.
+    read: Callable[[Found], Meaning | None]
     weak: bool = False
     also: frozenset[str] = frozenset()  # If any, the text must hold one of these too.
 
@@ -53,15 +53,25 @@ WEEKDAYS = _numbered(
 SITTING_WORDS = keys(
     *(f"{word} {word}s" for word in ("session", "conversation", "discussion", "chat", "sitting", "convo"))
 )
-_UNIT_NAMES = ("second", "minute", "hour", "day", "night", "weekend", "week", "fortnight", "month", "year")
+_UNIT_NAMES = keys("second minute hour day night weekend week fortnight month quarter year")
 UNITS = {
     spelling + plural: unit
     for spelling, unit in (
         *((name, name) for name in _UNIT_NAMES),
-        *{"sec": "second", "min": "minute", "hr": "hour", "wk": "week", "yr": "year"}.items(),
+        *{
+            "sec": "second",
+            "min": "minute",
+            "hr": "hour",
+            "wk": "week",
+            "qtr": "quarter",
+            "yr": "year",
+        }.items(),
     )
     for plural in ("", "s")
 } | dict.fromkeys(SITTING_WORDS, "sitting")
+
+CUT = "<cut>"
+"""Stands for text that was left out, and so may have been part of a phrase."""
 
 # Keys that stand for a shape, not a word.
 DIGITS = "<digits>"
@@ -80,15 +90,18 @@ SITTING = any_of(SITTING_WORDS)
 UNIT = any_of(UNITS)
 TH = "(?:st|nd|rd|th)"
 YEAR = r"(?:(?:19|2\d)\d\d|20[ -][1-3]\d)"  # The second is "twenty twenty-five".
-THROUGH = r"(?: (?:(?:up |through )?to|through|thru|(?:up )?until|till?) | ?- ?)"
+THROUGH = r"(?: (?:(?:up |through )?to|through|thru|(?:up )?(?:untill?|till?)) | ?- ?)"
 UNCOUNTED = rf"(?! ?(?:{UNIT}|[ap]\.?m|o'clock|times|percent)\b| ?%|[:.,]\d)"
 """Follows a number that counts nothing."""
 _FOLLOWERS = any_of(
     "and or but to through thru until till at in on about around when what which who how where why did do "
     "does was were we i you he she they please again too then so with regarding for last this morning "
-    "afternoon evening night inclusive"
+    "afternoon evening night inclusive before after from between since during onward onwards"
 )
-ENDS = rf"(?= ?$|(?![:.,/]\d)(?! ?%|-[a-z]|') ?[^\w ]| (?:{_FOLLOWERS}|{SITTING})\b)"
+ENDS = (
+    rf"(?= ?$|(?![:.,/]\d)(?! ?%|-[a-z]|') ?[^\w ]| (?:{_FOLLOWERS}|{SITTING})\b"
+    r"| \d\d?(?::|(?:-\d\d?)? ?[ap]m))"
+)
 """Follows a word that is the end of its phrase, not an adjective or an auxiliary verb."""
 
 

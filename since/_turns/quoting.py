@@ -31,7 +31,7 @@ class Recall:
         text = ""
         if conversation.steps and (last := conversation.steps[-1]).human:
             text = last.words  # A block's own dates name nothing.
-        self._mentions = _recall.mentions(text)
+        self._mentions = _recall.mentions(text, bounded=True)
 
     def resolve(self, tx: Transaction, state: SessionState, now: int) -> None:
         """Call before the turn's own message is stored, since that may open a sitting."""

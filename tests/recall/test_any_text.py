@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pytest
 
-from since._recall.parsing import mentions
+from since._recall.parsing import END, mentions
 from since._recall.resolving import resolve
 from since._recall.vocabulary import in_digits
 from since._time import EARLIEST
@@ -21,7 +21,7 @@ def test_scrambled_phrases_give_orderly_ranges(seed):
     pick = random.Random(seed)
     phrases = [phrase.split() for phrase, _ in CASES]
     answered = 0
-    for _ in range(2500):
+    for _ in range(3500):
         words = [word for phrase in pick.choices(phrases, k=pick.randint(1, 3)) for word in phrase]
         for _ in range(pick.randint(0, 3)):
             words[pick.randrange(len(words))] = pick.choice(pick.choice([ODD, pick.choice(phrases)]))
@@ -61,3 +61,41 @@ from since._recall.vocabulary import compiled
 assert compiled.cache_info().currsize <= 1
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+LOG = "".join(f"2025-06-{n % 28 + 1:02} 10:00:{n % 60:02} {'backup finished ' * 20}\n" for n in range(3000))
+PROSE = "and so it went on " * 500
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        (f"What broke yesterday?\n{LOG}", "yesterday"),
+        (f"{LOG}What broke yesterday?", "yesterday"),
+        (f"```\n{PROSE} today\n```\nWhat broke yesterday?", "yesterday"),
+        (f"What broke yesterday? {PROSE} ``` {PROSE} today ```", "yesterday"),
+        (LOG, ""),
+        (f"{PROSE}. What broke yesterday? {PROSE}", ""),
+        ("What broke yesterday? " + "q1 " * 101, ""),
+    ],
+    ids=[
+        "before a log",
+        "after a log",
+        "after a fence",
+        "before a fence",
+        "only a log",
+        "in the middle",
+        "a table",
+    ],
+)
+def test_a_turn_reads_the_ends_of_a_long_message(text, named):
+    assert mentions(text, bounded=True) == mentions(named)
+
+
+@pytest.mark.parametrize("phrase", ["on June 15, 2023", "next Friday", "twenty three days ago"])
+def test_a_phrase_that_the_cut_divides_is_not_half_read(phrase):
+    for kept in range(len(phrase) + 20):
+        head = f"{'x ' * END} {phrase} and so on we went on"[: 2 * END + 1 + kept][-END:] + phrase[kept:]
+        tail = (f"{phrase} " + "x " * END)[: END + kept]
+        for text in (f"{head} {PROSE}", f"{PROSE} {tail}"):
+            assert mentions(text, bounded=True) in ((), mentions(f"x {phrase}")), kept

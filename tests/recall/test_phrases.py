@@ -46,7 +46,8 @@ MEANINGS = {
     " | on Friday of last week | last week on Friday | on Friday, September 12th | five days ago"
     " | when we chat 5 days ago | in our session 5 days ago | on Fri, 12 Sep 2025",
     "09-10..09-11": "last Wednesday | a week ago today | on Wednesday",
-    "09-05..09-06": "the Friday before last | two Fridays ago | on Friday two weeks ago",
+    "09-05..09-06": "the Friday before last | two Fridays ago | on Friday two weeks ago | on Friday 9/5"
+    " | on Friday 5/9/2025 | on Friday the 5th",
     "04-03..04-04": "167 days ago | one hundred and sixty-seven days ago | a hundred sixty seven days ago",
     "09-12..09-16": "a few days ago | between 2 and 5 days ago | two to five days ago | 2-5 days ago"
     " | from Friday to Monday | Friday through Monday | between last Friday and Monday",
@@ -116,6 +117,23 @@ MEANINGS = {
     "03-01..04-01, 05-01..06-01": "in March and May | in March or in May",
     "ever..06-01": "before June",
     "2023-02-21..2023-02-22": "about last Friday, as mentioned on February 21, 2023",
+    "08-23..08-23 17:00": "on 23/08 before 5pm | before 5pm on August 23 | on Aug 23 until 5pm",
+    "09-16 15:00..09-16 20:01": "yesterday afternoon from 3-8pm | yesterday 3-8pm",
+    "09-16 23:00..09-17 05:00": "last night after 11",
+    "09-16 05:00..09-16 17:00": "yesterday morning and afternoon | in the morning and afternoon yesterday",
+    "09-16 15:45..09-16 17:45": "yesterday at a quarter to 5pm",
+    "09-15 07:00..09-15 09:00": "the day before yesterday at 8am | day before yesterday 8am",
+    "09-14 17:00..09-14 19:00": "at 6 on Sunday afternoon",
+    "09-16 10:30..09-16 12:30": "on 2025-09-16T11:30:00",
+    "09-10..09-13": "last week between Wednesday and Friday | Wed-Fri last week",
+    "09-08..09-10": "last week on Monday and Tuesday",
+    "03-01..now": "from March to date | between March and now | starting in March | on or after March 1st",
+    "07-01..now": "this quarter | in Q3 | in the third quarter | quarter to date",
+    "04-01..07-01": "last quarter | in Q2 | in Q2 2025 | in 2025 Q2 | in the second quarter of this year",
+    "2024-10-01..01-01": "in Q4 | in Q4 last year | three quarters ago | in the fourth quarter of 2024",
+    "01-01..07-01": "from Q1 to Q2 | in Q1 and Q2",
+    "2024-06-05..2024-06-06": "on 2024 June 5 | on 2024-Jun-05 | on June 5 in the year 2024",
+    "ever..07-01": "before the end of June | on or before June 30",
     "#30-30": "last time | in our last conversation | last discussion | one session ago | a chat ago"
     " | the last time we spoke | in the previous session | when we last talked | in our most recent chat",
     "#29-29": "two sessions ago | the session before last | the time before last"
@@ -155,6 +173,45 @@ in session 0 | on June 25, 2999 | this Friday | the last session id | ```today``
 the week before the launch | on the first Monday of June | the last Friday of the month | on the other hand
 on the second, you are right | the last days of Rome | what is the first? | John 3:16
 """
+
+
+HALF_READ = """
+on the Monday before June 5 | on the last Monday of March | on the weekend of June 7 | a year ago yesterday
+on Monday 9/5 | on Tuesday the 12th | on Monday and Tuesday next week | next week on Monday
+on Friday after next | on Monday in two weeks | three Mondays after May 5 | on Labor Day of last year
+on this day last year | in the third week last year | in fiscal Q2 | in summer last year | in 2024 or later
+between Monday and Christmas | from June 3 to Easter | from Monday until the launch | over a year ago
+within 3 days of June 5 | on June 5, 24 | in June 19 99 | 3 ~ 9 June | last month on the 5th and 6th
+yesterday at 3pm UTC | at 3pm Tokyo time yesterday | yesterday at 1530 | on Monday no later than 6
+before or on June 5 | on June 5 or 2 days after | as mentioned on the Monday before June 5
+"""
+
+
+@pytest.mark.parametrize("phrase", HALF_READ.strip().replace("\n", " | ").split(" | "))
+def test_a_phrase_is_read_whole_or_not_at_all(phrase):
+    assert answer(f"What did we discuss {phrase}?") == ""
+    assert answer(f"What did we discuss {phrase}, and what did we say today?") == "09-17..now"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I slept 8 hours yesterday",
+        "We sold 3 yesterday",
+        "Show me step 2 from yesterday",
+        "Send the notes from yesterday to Ann",
+        "Summarize the conversation from yesterday",
+        "What did we say about Christmas yesterday?",
+        "What did we say about Q3 yesterday?",
+        "What did we say yesterday about next Friday?",
+        "What did I say yesterday after the meeting?",
+        "Yesterday a 2 hour outage hit us",
+        "Yesterday April said hello",
+        "Good morning, yesterday we spoke",
+    ],
+)
+def test_numbers_and_dates_that_are_no_part_of_the_phrase_do_not_spoil_it(text):
+    assert answer(text) == "09-16..09-17"
 
 
 @pytest.mark.parametrize(("phrase", "meaning"), CASES)
