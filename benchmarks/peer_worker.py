@@ -40,7 +40,7 @@ def turn(path, history, reply, repeats):
     return median_seconds(lambda: chat(messages=history), repeats)
 
 
-def request(path, history, reply, now, zone, read, tracked):
+def request(path, history, reply, now, zone, read, tracked, expiring=None):
     """What the model is sent at a given time. Its decorator looks at no files, so they are checked first."""
     sent = []
     with time_machine.travel(datetime.fromisoformat(now), tick=False):
@@ -48,7 +48,8 @@ def request(path, history, reply, now, zone, read, tracked):
         for file in tracked:
             stale_files.check_and_invalidate(file, stores[path], "bench")
         chat = since_time(store=stores[path], session_id="bench", timezone=zone, extract_reply=str)
-        chat(lambda messages: sent.extend(messages) or reply)(messages=history)
+        marks = {"__ttl_class__": "ephemeral", "__source_id__": expiring} if expiring else {}
+        chat(lambda messages: sent.extend(messages) or reply)(messages=history, **marks)
     return sent
 
 
