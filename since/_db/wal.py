@@ -4,7 +4,7 @@ SQLite pairs a database with its `-wal` and `-shm` files by name alone. When a b
 copied over the database, it lays the old log's pages over the backup, and so corrupts it.
 
 The database file changes only in a checkpoint, and the `-shm` file counts those. So after each one
-we note the count and the file's identity. If the count still stands and the identity does not,
+we note the count and the file's content. If the count still stands and the content does not,
 someone replaced the file, and the log is discarded. The note is kept in eight bytes of the `-shm`
 file that SQLite locks but never reads or writes, so all processes share it and it ends with the
 log. The offsets are those of https://sqlite.org/walformat.html.
@@ -21,20 +21,20 @@ from weakref import WeakSet
 
 from blake3 import blake3
 
+_FRAMES = slice(16, 20)
 _SALT = slice(32, 40)  # Changes whenever the log starts again.
 _COPIED = slice(96, 100)  # How much of the log checkpoints have copied,
 _BEGUN = slice(128, 132)  # and how much they have begun to.
 _NOTE = slice(120, 128)  # Four bytes for the three above, two for the inode and two for the content.
 _HEADER = 136
-_SALT_IN_LOG = slice(16, 24)
 _SAMPLED = 128 * 1024  # At each end of the file: the roots of the tables, and the newest pages.
 
 Stat = tuple[int, int, int]
 
 # Closing any descriptor drops all the process's locks on its file. So those on a database and on its
-# `-shm` file are shared by path, and each stays open for as long as a connection could have such locks.
-_databases: dict[str, int] = {}
-_indexes: dict[str, int] = {}
+# `-shm` file are shared, and stay open for as long as a connection could have such locks.
+# By device and inode, since a folder can be renamed: the descriptor, and the database's latest path.
+_descriptors: dict[tuple[int, int], tuple[int, str]] = {}
 _logs: "WeakSet[Log]" = WeakSet()
 _lock = threading.RLock()
 
@@ -48,6 +48,7 @@ class Log:
     def __init__(self, path: str) -> None:
         self._path = path
         self._real = os.path.realpath(path)
+        self._index = 0, 0  # The key of the `-shm` file's descriptor.
         self._noted: bytes | None = None
         self._file: Stat | None = None  # As we last found it.
         self._log: FileIO | None = None
@@ -69,8 +70,7 @@ class Log:
     def after_write(self, connection: sqlite3.Connection) -> None:
         """Bring the note up to date."""
         with _lock:
-            index = _indexes.get(self._real)
-            if index is not None and _count(os.pread(index, _HEADER, 0)) == self._noted:
+            if self._index in _descriptors and _count(self._header()) == self._noted:
                 return
             found = _stat(self._path)
             if self._log is None or not self._same_file(found) or self._replaced():
@@ -84,9 +84,9 @@ class Log:
 
     def detach(self, connection: sqlite3.Connection) -> None:
         """Before the connection closes, since SQLite then copies the log into the file."""
-        if self._log is None or not self._log_is_gone():
-            return
         found = _stat(self._path)
+        if self._log is None or (found is not None and not self._log_is_gone()):
+            return
         renewed = os.path.exists(f"{self._real}-wal")
         if self._same_file(found) and (renewed or found != self._file):
             self._log.truncate(0)
@@ -115,7 +115,7 @@ class Log:
         with _lock:
             if sys.platform == "win32" or not os.path.exists(f"{self._real}-wal") or not self._replaced():
                 return False
-            if self._log is None and not self._sound_without_log():
+            if self._log is None and not (self._log_is_the_noted_one() and self._sound_without_log()):
                 return False
             with _folder_locked(self._real):
                 how = self._replaced()  # Another process may have been first.
@@ -125,42 +125,61 @@ class Log:
                     # Connections to this very file remain. With its index spoilt, they read the log anew.
                     # One byte is no log, but keeps a backup in WAL mode, which they would not let it enter.
                     os.truncate(f"{self._real}-wal", 1)
-                    os.pwrite(_indexes[self._real], bytes(_HEADER), 0)
+                    os.pwrite(_descriptors[self._index][0], bytes(_HEADER), 0)
                 return how is not None
 
     def _replaced(self) -> str | None:
         """How the file was replaced, if the note shows that it was. A note that is out of date is renewed."""
         self._noted = None
-        if (held := _open(self._real)) is None:
+        try:
+            self._index = _open(self._real, "-shm", os.O_RDWR)
+            database, index = (
+                _descriptors[_open(self._real, "", os.O_RDONLY)][0],
+                _descriptors[self._index][0],
+            )
+        except OSError:
             return None
-        database, index = held
-        header = os.pread(index, _HEADER, 0)
+        header = self._header()
         if len(header) < _HEADER or header[_COPIED] != header[_BEGUN]:
             return None
         if not any(header[_SALT]):  # No log has begun, and one such moment looks like another.
             self._noted = _count(header)
             return None
         # A copy of the whole folder has other inodes, and a log that fits.
-        count = blake3(_count(header) + str(os.fstat(index).st_ino).encode()).digest(4)
+        count = blake3(_count(header) + str(self._index[1]).encode()).digest(4)
         note, old = count + _identity(database), header[_NOTE]
-        if _count(os.pread(index, _HEADER, 0)) != _count(header) or not os.fstat(index).st_nlink:
+        if _count(self._header()) != _count(header) or not os.fstat(index).st_nlink:
             return None
-        if old[:4] == count and old != note:
+        if old[:4] == count and old[6:] != note[6:]:  # The log fits the same bytes under any inode.
             return "copied" if old[4:6] == note[4:6] else "moved"
         if old != note:
             os.pwrite(index, note, _NOTE.start)
         self._noted = _count(header)
         return None
 
+    def _header(self) -> bytes:
+        return os.pread(_descriptors[self._index][0], _HEADER, 0)
+
+    def _log_is_the_noted_one(self) -> bool:
+        """A crash's `-shm` file may be behind the log, or ahead of one restored with its database."""
+        header = self._header()
+        with suppress(FileNotFoundError), open(f"{self._real}-wal", "rb") as log:
+            start = log.read(32)
+            frames, frame_size = (
+                int.from_bytes(header[_FRAMES], sys.byteorder),
+                24 + int.from_bytes(start[8:12]),
+            )
+            log.seek(40 + (frames - 1) * frame_size if frames else 16)
+            return start[16:24] == log.read(8) == header[_SALT]  # Its first salt, and its last frame's.
+        return False
+
     def _sound_without_log(self) -> bool:
         """After a power cut the note may be behind, and then the log is all that can mend the file."""
         from urllib.parse import quote
 
         uri = f"file:{quote(os.fsencode(self._real))}?immutable=1"
-        with suppress(sqlite3.Error, FileNotFoundError), open(f"{self._real}-wal", "rb") as log:
-            if log.read(32)[_SALT_IN_LOG] == os.pread(_indexes[self._real], _HEADER, 0)[_SALT]:
-                with closing(sqlite3.connect(uri, uri=True)) as alone:
-                    return alone.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]
+        with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as alone:
+            return alone.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]
         return False
 
 
@@ -182,37 +201,24 @@ def _identity(database: int) -> bytes:
     return (found.st_ino & 0xFFFF).to_bytes(2) + blake3(ends + found.st_size.to_bytes(8)).digest(2)
 
 
-def _open(real: str) -> tuple[int, int] | None:
-    """Descriptors on the database and the `-shm` file that now have this path, if both exist."""
-    try:
-        for descriptors, path, mode in (
-            (_indexes, f"{real}-shm", os.O_RDWR),
-            (_databases, real, os.O_RDONLY),
-        ):
-            if real in descriptors and not _is_at(descriptors[real], path):
-                os.close(descriptors.pop(real))
-            if real not in descriptors:
-                descriptors[real] = os.open(path, mode)
-    except OSError:
-        return None
-    return _databases[real], _indexes[real]
+def _open(real: str, suffix: str, mode: int) -> tuple[int, int]:
+    """The key of a descriptor on the file that now has this path."""
+    found = os.stat(real + suffix)
+    if (held := _descriptors.get((found.st_dev, found.st_ino))) is None:
+        held = os.open(real + suffix, mode), real
+        found = os.fstat(held[0])
+    _descriptors[found.st_dev, found.st_ino] = held[0], real
+    return found.st_dev, found.st_ino
 
 
 def _let_go() -> None:
-    """Close what is left of databases that no connection has open in WAL mode, or is opening."""
+    """Close deleted files, and those of databases that no connection has open in WAL mode, or is opening."""
     in_use = {log._real for log in _logs}
-    for real in {*_indexes, *_databases} - in_use:
-        if not os.path.exists(f"{real}-shm"):
-            for descriptors in (_indexes, _databases):
-                if real in descriptors:
-                    os.close(descriptors.pop(real))
-
-
-def _is_at(descriptor: int, path: str) -> bool:
-    try:
-        return os.path.samestat(os.fstat(descriptor), os.stat(path))
-    except FileNotFoundError:
-        return False
+    for key, (descriptor, real) in list(_descriptors.items()):
+        unused = real not in in_use and not os.path.exists(f"{real}-shm")
+        # A finalizer may have run this meanwhile.
+        if key in _descriptors and (unused or not os.fstat(descriptor).st_nlink):
+            os.close(_descriptors.pop(key)[0])
 
 
 def create(path: str) -> None:

@@ -11,7 +11,7 @@ import pytest
 from since import SinceWarning, Store
 from since._db.schema import metadata
 from tests.chat.bot import Bot, blocks
-from tests.store.helpers import engine_for, output, start
+from tests.store.helpers import engine_for, output, run, start
 from tests.support import said, user
 
 WORKER = """
@@ -264,3 +264,64 @@ def test_the_lock_is_kept_when_the_last_other_process_leaves_as_we_open(store, m
         )
     )
     assert os.path.exists("store.db-wal")
+
+
+def renew_inode(path):
+    """As a sync tool, a deduplicator or a restore of the whole folder does."""
+    shutil.copyfile(path, "twin")
+    os.replace("twin", path)
+
+
+@pytest.mark.parametrize("then", ["goes on", "is idle", "is killed"])
+def test_the_same_bytes_under_a_new_inode_keep_their_log(store, then):
+    store.close()
+    with worker() as (process, record):
+        record("last")
+        if then == "is killed":
+            process.kill()
+            process.wait()
+        renew_inode("store.db")
+        if then == "goes on":
+            record("theirs")
+        fill(store, "ours", 1)
+        if then == "is idle":
+            store.close()
+            record("theirs")
+    store.close()
+    expected = {"goes on": ["theirs", "ours"], "is idle": ["ours", "theirs"]}.get(then, ["ours"])
+    assert words() == ["kept"] * 5 + ["last", *expected]
+
+
+@pytest.mark.parametrize("goes_on", [True, False])
+def test_a_file_that_is_moved_away_takes_its_turns_along(store, goes_on):
+    os.rename("store.db", "archive.db")
+    fill(store, "new", goes_on)
+    store.close()
+    assert words("archive.db") == ["kept"] * 5
+
+
+def test_a_file_that_is_restored_with_its_own_log_keeps_it(store):
+    """The -shm file that a crash left tells of a later state of that very log."""
+    store.close()
+    with worker() as (_, record):
+        record("saved")
+        for name in ("store.db", "store.db-wal"):
+            shutil.copyfile(name, f"saved-{name}")
+        record("discarded")
+        checkpoint()
+        run("import os, since; store = since.Store('store.db'); store.sessions(); os._exit(0)")
+    for name in ("store.db", "store.db-wal"):
+        shutil.copyfile(f"saved-{name}", name)
+    store.sessions()
+    store.close()
+    assert words() == ["kept"] * 5 + ["saved"]
+
+
+def test_the_lock_is_kept_when_the_folder_is_renamed_and_opened_again(folder):
+    with Store("old/store.db") as old, Store("new/store.db") as new:
+        fill(old, "kept", 1)
+        os.rename("old", "new")
+        fill(new, "ours", 1)
+        old.close()
+        run("import since; store = since.Store('new/store.db'); store.sessions(); store.close()")
+        assert os.path.exists("new/store.db-wal")
