@@ -46,6 +46,12 @@ class Conversations:
         self._lock = threading.Lock()
         self._listeners: dict[Hashable, _Listener] = {}  # Least recently used first.
         self._earlier_stores: dict[str, Store] = {}
+        self._missed: dict[str, dict[str, FileRecord]] = {}  # By session id.
+
+    def note_restart(self) -> None:
+        """Files that changed between kernels are news to the last chat, even once they are loaded again."""
+        if remembered := self._notebook.remembered_chat():
+            self._missed = {remembered[1]: self._notebook.files_for_model()[0]}
 
     def stale_for(self, session: Session, state: Status, *, sending: bool) -> list[FileRecord]:
         if sending:
@@ -54,7 +60,7 @@ class Conversations:
         with self._lock:
             listener = self._listeners.get(identity_of(session))
             if listener is None or listener.key not in (0, state.key):
-                listener = _Listener(session)
+                listener = self._new_listener(session)
             listener.catch_up(state.totals.messages)
             reloaded = {
                 real: old._replace(disk=new.disk, cause=new.cause)
@@ -68,6 +74,7 @@ class Conversations:
                 listener.told = {real: told for real, told in listener.told.items() if real in news}
             told = {real: record.disk.version for real, record in listener.told.items()}
         if sending:
+            self._missed.pop(session.id, None)
             self._use(listener)
         rows = {row.path: row for row in self._notebook.report().stale} if stale else {}
         lent: list[FileRecord] = []
@@ -86,7 +93,7 @@ class Conversations:
                 listener.told_at = message_count
 
     def note_use(self, session: Session) -> None:
-        self._use(self._listeners.get(identity_of(session)) or _Listener(session))
+        self._use(self._listeners.get(identity_of(session)) or self._new_listener(session))
 
     def current(self) -> Session | None:
         """The one chosen, else the one last used: in this kernel, or else in an earlier one."""
@@ -120,6 +127,9 @@ class Conversations:
     def close(self) -> None:
         for store in self._earlier_stores.values():
             store.close()
+
+    def _new_listener(self, session: Session) -> _Listener:
+        return _Listener(session, knows=dict(self._missed.get(session.id, {})))
 
     def _use(self, listener: _Listener) -> None:
         name = identity_of(listener.session)

@@ -175,12 +175,19 @@ def _shape(copy: _Copy | None, suffix: str) -> _Shape:
             return _Shape(footer.num_rows, tuple(footer.schema.to_arrow_schema().names))
         if suffix in _DELIMITERS and (decoded := decode(copy.whole or copy.outline)):
             first = decoded.text.partition("\n")[0]
-            delimiter = max((_DELIMITERS[suffix], ";"), key=first.count)
-            header, *rows = filter(
-                None, csv.reader(io.StringIO(decoded.text, newline=""), delimiter=delimiter)
-            )
-            return _Shape(None if copy.whole is None else len(rows), tuple(header))
+            delimiter = max(_DELIMITERS[suffix] + ";\t|", key=first.count)
+            table = csv.reader(io.StringIO(decoded.text, newline=""), delimiter=delimiter)
+            header, *rows = filter(None, map(_filled, table))
+            if all(len(row) <= len(header) for row in rows):  # Else the first line is a title, and no header.
+                return _Shape(None if copy.whole is None else len(rows), tuple(header))
     return _Shape()
+
+
+def _filled(row: list[str]) -> list[str]:
+    cells = [cell.strip() for cell in row]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
 
 
 def _table_facts(old: _Shape, new: _Shape) -> Iterator[str]:

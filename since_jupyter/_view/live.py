@@ -264,7 +264,7 @@ class LiveView:
             if not possible:
                 remark = "Nothing can be run safely."
             elif in_place:
-                remark = "Check the plan first: it writes files, or leaves cells out."
+                remark = f"Check the plan first: {_risk(offered) or 'it has changed'}."
             else:
                 remark = "Run these cells in this order, or run %since rerun --yes."
             self._steps.value = str(page.plan(list(rerun.lines(offered)), remark))
@@ -314,8 +314,7 @@ class LiveView:
         if rerun.running or self._offered is not None:
             return
         plan = rerun.plan(in_place=rerun.in_place)
-        harmless = not plan.skipped and not any(c.writes or c.state == "not checked" for c in plan.cells)
-        if rerun.in_place and harmless and (plan.cells or plan.modules):
+        if rerun.in_place and not _risk(plan) and (plan.cells or plan.modules):
             rerun.run_in_place(plan)
         else:
             self._offered = plan
@@ -346,6 +345,14 @@ class LiveView:
         self._shell.display_pub.publish(
             data=bundle, metadata={"since": name}, transient={"display_id": name}, update=update
         )
+
+
+def _risk(plan: Plan) -> str | None:
+    if any(cell.writes for cell in plan.cells):
+        return "it writes files"
+    if any(cell.state == "not checked" for cell in plan.cells):
+        return "it runs cells that were never watched"
+    return "it leaves cells out" if plan.skipped else None
 
 
 def _button(label: str, clicked: Callable[[], None], tooltip: str = "", **more: str) -> Any:

@@ -44,6 +44,7 @@ class Watcher:
         self.live: LiveView | None = None
         self._shell = shell
         self._busy = False
+        self._first_cell = True
         self._woken = threading.Event()
         self._stopped = threading.Event()
         self._thread: threading.Thread | None = None
@@ -175,4 +176,10 @@ class Watcher:
 
     def _cell_ended(self, result: object) -> None:
         self._busy = False
+        if self._first_cell:  # Not on loading, since settings may follow in the same cell.
+            self._first_cell = False
+            try:
+                self.conversations.note_restart()
+            except Exception:
+                _log.debug("Recalling the last chat failed", exc_info=True)
         self.look_soon()

@@ -126,6 +126,8 @@ def next_step(file: StaleFile, row: Row) -> str:
         return "Restore the file, or accept that it is gone."
     if file.kind is DriftKind.UNREADABLE:
         return "Check its permissions, or accept it to stop tracking it."
+    if row.cells and file.before_restart:
+        return "Run the stale cells, with those above that this kernel has yet to run, or accept the change."
     if row.cells or row.numbers:
         return "Run the stale cells, or accept the change to keep their results."
     return "Load it again, or accept the change to keep these values."

@@ -32,7 +32,7 @@ def browser(tmp_path_factory):
 
 @pytest.fixture
 def lab(browser):
-    if "/lab" not in browser.page.url.removeprefix(browser.url[:-1])[:4]:
+    if not browser.page.url.startswith(f"{browser.url}lab"):
         browser.load("lab")
     browser.page.set_viewport_size({"width": 1400, "height": 2400})
     return browser

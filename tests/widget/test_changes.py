@@ -54,6 +54,8 @@ def test_a_small_table_however_it_was_saved(copies, folder, encoding, end):
     [
         ("a.csv", b'a,b\n"1\n2",3\n', b"a,c\n1,3\n", "still 1 row; column c added; column b removed"),
         ("a.csv", b"a;b\n1,5;2\n", b"b;a\n2;1,5\n", "columns reordered"),
+        ("a.csv", b"a\tb\t\n1\t2\n", b"a\t b\n1\t2\n\t\n \n", "1 removed; still 1 row; 9 B"),
+        ("a.csv", b"Title,\na,b\n1,2\n", b"Other,\na,b\n1,2\n", "1 removed; still 15 B"),
         ("a.tsv", b"a\tb\n", b"a\n", "column b removed"),
         ("a.csv", b"a\n1\n", b"", "0 lines added, 2 removed; 4 B → 0 B"),
         ("a.txt", b"a\n", b"a\r\n", "Only its encoding or its line ends differ"),

@@ -46,6 +46,21 @@ def test_the_conversation_comes_back(kernel, folder, chat):
     assert kernel.run("%since session").out.startswith("* ")
 
 
+def test_a_change_between_kernels_is_told_once_though_it_was_loaded_again(kernel, folder):
+    read = "print(open('a.txt').read())"
+    (folder / "a.txt").write_text("1")
+    cell = nbformat.v4.new_code_cell(read, id="read", execution_count=kernel.run_as("read", read))
+    cell.outputs.append(nbformat.v4.new_output("stream", text="1\n"))
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), folder / "a.ipynb")
+    kernel.run(IMPORTS + CHATS["its own store"])
+    (folder / "a.txt").write_text("22")
+    begin(kernel, folder)
+    kernel.run_as("read", read)
+    assert kernel.run("%since block").out.endswith("; the notebook has since loaded the new version\n")
+    kernel.run(IMPORTS + CHATS["its own store"])
+    assert "a.txt" not in kernel.run("%since block").out
+
+
 def test_with_nothing_remembered_the_function_leads_to_it(kernel, folder):
     kernel.run("%config Since.remember = False")
     kernel.run(IMPORTS + CHATS["its own store"])
