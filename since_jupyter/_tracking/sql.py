@@ -102,6 +102,9 @@ def _sources(tokens: list[str], query: Query) -> None:
         word, following = token.lower(), tokens[at + 1 : at + 2]
         if following == ["("] and _OPENS_FILES.fullmatch(word):
             _first_argument(tokens, at + 2, query)
+        elif word == "[" and expected:
+            query.reads[_name_at(tokens, at)[0]] = None
+            listing.append(False)
         elif word in ("(", "["):
             listing.append(expected)
             continue

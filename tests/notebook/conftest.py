@@ -1,12 +1,14 @@
 import pytest
 
 from tests.notebook.kernel import started
+from tests.notebook.page import Page
 
 _RESET = """\
 %unload_ext since_jupyter
 %reset -f
 import os, sys
 os.chdir({folder!r})
+os.environ.pop("JPY_SESSION_NAME", None)
 for name, module in list(sys.modules.items()):
     if str(vars(module).get("__file__")).startswith({root!r}):
         del sys.modules[name]
@@ -33,6 +35,12 @@ def bare(shared_kernel, folder, tmp_path_factory):
 def kernel(bare):
     bare.run("%load_ext since_jupyter")
     return bare
+
+
+@pytest.fixture
+def page(bare, folder):
+    """A notebook that is open with the plugin, and saved as `book.ipynb`."""
+    return Page(bare, folder / "book.ipynb", plugin=True).restart()
 
 
 @pytest.fixture

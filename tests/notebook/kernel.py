@@ -4,10 +4,13 @@ import ast
 import os
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 import nbformat
+from jupyter_client import BlockingKernelClient
 from nbclient import NotebookClient
 
+NOTEBOOK = "get_ipython().magics_manager.registry['Since'].notebook"
 _ROWS = """[
     (__import__("os").path.relpath(row.path), str(row.kind), row.cells, row.variables, row.cause, row.advice)
     for row in get_ipython().magics_manager.registry["Since"].notebook.report().stale
@@ -64,6 +67,53 @@ class Kernel:
         assert reply["status"] == "ok", reply
         return reply["execution_count"]
 
+    def outputs(self, cell_id, source, deleted=()):
+        """As JupyterLab does. Gives the execution count and the outputs."""
+        channels, outputs = self._blocking, []
+        metadata = {"cellId": cell_id, "deletedCells": list(deleted)}
+        message = channels.session.msg(
+            "execute_request", {"code": source, "silent": False}, metadata=metadata
+        )
+        channels.shell_channel.send(message)
+        while True:
+            heard = channels.get_iopub_msg(timeout=60)
+            if heard["parent_header"].get("msg_id") != message["header"]["msg_id"]:
+                continue
+            if heard["msg_type"] in ("stream", "execute_result", "display_data", "error"):
+                outputs.append(nbformat.v4.output_from_msg(heard))
+            elif heard["content"].get("execution_state") == "idle":
+                return channels.get_shell_msg(timeout=60)["content"]["execution_count"], outputs
+
+    def beside(self, busy, *sources):
+        """Run cells in a subshell while the main shell runs another."""
+        channels = self._blocking
+        channels.control_channel.send(channels.session.msg("create_subshell_request", {}))
+        subshell = channels.get_control_msg(timeout=60)["content"]["subshell_id"]
+        channels.execute(busy)
+        for source in sources:
+            message = channels.session.msg("execute_request", {"code": source, "silent": False})
+            message["header"]["subshell_id"] = subshell
+            channels.shell_channel.send(message)
+        replies = [channels.get_shell_msg(timeout=60)["content"]["status"] for _ in (busy, *sources)]
+        channels.control_channel.send(
+            channels.session.msg("delete_subshell_request", {"subshell_id": subshell})
+        )
+        channels.get_control_msg(timeout=60)
+        assert set(replies) == {"ok"}
+
+    def quietly(self, source):
+        """Outside any cell."""
+        reply = self._ask("execute_request", {"code": source, "silent": True})
+        assert reply["status"] == "ok", reply
+
+    @cached_property
+    def _blocking(self):
+        channels = BlockingKernelClient()
+        channels.load_connection_info(self._client.km.get_connection_info())
+        channels.start_channels(hb=False, stdin=False)
+        channels.wait_for_ready(60)
+        return channels
+
     def value(self, expression):
         """Evaluated outside any cell."""
         reply = self._ask(
@@ -87,7 +137,7 @@ class Kernel:
 
 
 @contextmanager
-def started(home):
+def started(home, **environment):
     """A new kernel that has loaded nothing, with its settings and its default store under `home`."""
     client = NotebookClient(
         nbformat.v4.new_notebook(),
@@ -101,5 +151,8 @@ def started(home):
     inherited = {
         k: v for k, v in os.environ.items() if k not in ("PYTHONDONTWRITEBYTECODE", "JPY_SESSION_NAME")
     }
-    with client.setup_kernel(env=inherited | settings):
-        yield Kernel(client)
+    with client.setup_kernel(env=inherited | settings | environment):
+        kernel = Kernel(client)
+        yield kernel
+        if "_blocking" in vars(kernel):
+            kernel._blocking.stop_channels()

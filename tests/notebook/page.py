@@ -1,0 +1,99 @@
+"""A notebook as a front end holds it: cells with ids and outputs, a saved file, and maybe the plugin."""
+
+import json
+import os
+from itertools import count
+
+import nbformat
+from click.testing import CliRunner
+
+from since.cli import main
+from tests.notebook.kernel import NOTEBOOK
+
+# All that a restart does to the extension, without the seconds that a new process takes.
+_RESTART = """\
+%unload_ext since_jupyter
+%reset -f
+__import__("os").environ.update(JPY_SESSION_NAME={path!r}, SINCE_DB={store!r})
+get_ipython().execution_count = 1
+"""
+_SHOW = """(lambda report: {notebook}.show(
+    report.Screen({path!r}, "plugin", [report.ScreenCell(*cell) for cell in {cells!r}])
+))(__import__("since_jupyter._report")._report)"""
+
+
+class Page:
+    def __init__(self, kernel, path, *, plugin):
+        self.kernel, self.path, self.plugin = kernel, path, plugin
+        self.cells = []
+        self.greeting = ""
+        self._ids = count()
+        self._deleted = []
+
+    def restart(self, *settings):
+        self.kernel.quietly(_RESTART.format(path=str(self.path), store=os.environ["SINCE_DB"]))
+        return self.load(*settings)
+
+    def load(self, *settings):
+        outputs = self.kernel.outputs("loader", "\n".join(["%load_ext since", *settings]))[1]
+        self.greeting = "".join(output.text for output in outputs)
+        return self
+
+    def add(self, source, at=None):
+        cell = nbformat.v4.new_code_cell(source, id=f"c{next(self._ids)}")
+        self.cells.insert(len(self.cells) if at is None else at, cell)
+        return cell
+
+    def write(self, *sources):
+        """Add cells and run them."""
+        cells = [self.add(source) for source in sources]
+        self.run(*cells)
+        return cells
+
+    def delete(self, cell):
+        self.cells.remove(cell)
+        self._deleted.append(cell.id)
+
+    def run(self, *cells, fails=False):
+        self.tell()
+        for cell in cells:
+            deleted, self._deleted = self._deleted, []
+            cell.execution_count, cell.outputs = self.kernel.outputs(cell.id, cell.source, deleted)
+            assert "untracked after" not in str(cell.outputs)
+            assert fails or all(output.output_type != "error" for output in cell.outputs), cell.outputs
+
+    def run_all(self):
+        self.run(*(cell for cell in self.cells if cell.cell_type == "code"))
+
+    def save(self):
+        self.path.write_text(json.dumps({"cells": self.cells, "metadata": {}, "nbformat": 4}))
+
+    def tell(self):
+        if self.plugin:
+            cells = [(c.id, c.cell_type, c.execution_count, c.source, bool(c.outputs)) for c in self.cells]
+            self.kernel.quietly(_SHOW.format(notebook=NOTEBOOK, path=str(self.path), cells=cells))
+
+    def ask(self, expression):
+        """Of the tracker, once it knows what is on screen."""
+        self.tell() if self.plugin else self.save()
+        return self.kernel.value(f"(lambda notebook: {expression})({NOTEBOOK})")
+
+    def flagged(self):
+        """The state and the reason of each cell that is not fresh, by id."""
+        return self.ask("{c.id: (c.state, c.reason) for c in notebook.report().cells if c.state != 'fresh'}")
+
+    def stale(self):
+        self.ask("0")
+        return self.kernel.stale()
+
+    def plan(self):
+        ids = self.ask("[cell.id for cell in notebook.plan(in_place=True).cells]")
+        return [cell for id_ in ids for cell in self.cells if cell.id == id_]
+
+    def check(self, *options):
+        self.kernel.quietly(f"{NOTEBOOK}._saver.flush()")
+        return CliRunner().invoke(main, ["check", str(self.path), *options])
+
+
+def printed(cell):
+    return "".join(output.text for output in cell.outputs if output.get("name") == "stdout")
