@@ -110,10 +110,10 @@ class Hooks:
         here.run = again = tracker.begin_cell(id_, cell.source, cell.count, self._is_gone)
         here.numbered = True
         # What the cell shows stays as it is. A terminal has no such thing.
-        again.has_output = cell.has_output
+        again.has_output = shown.has_output if shown else cell.has_output
         again.output = shown.output if shown else None
-        again.old_output = (shown.old_output or cell.origins) if shown and cell.has_output else stamps.NONE
-        if cell.has_output and (shown is None or cell.edited or cell.doubt):
+        again.old_output = (shown.old_output or cell.origins) if shown and again.has_output else stamps.NONE
+        if again.has_output and (shown is None or cell.edited or cell.doubt):
             again.origins = frozenset({Unseen("the run that made its output")})
         succeeded = False
         try:

@@ -306,7 +306,7 @@ class LiveNotebook:
                 )
 
     def _after_cell(self, run: Run, used: list[Stamp]) -> None:
-        if self._where():
+        if self._remember and self.path:
             with self.tracker.lock:
                 self._past.setdefault(run.cell, deque(maxlen=_RUNS_KEPT)).append(run)
             self._changed()

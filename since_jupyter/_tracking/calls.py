@@ -168,9 +168,12 @@ class Wrappers:
 
     def _rebind(self, replacements: dict[int, Any]) -> None:
         """Everywhere, so that earlier imports are heard and pickle finds a function under its name."""
+        kinds = {type(each) for pair in self._functions for each in pair}
         modules = [module for module in list(sys.modules.values()) if issubclass(type(module), ModuleType)]
+        wanted = set(replacements)
         for names in (self._namespace, *(object.__getattribute__(m, "__dict__") for m in modules)):
-            if replacements and not replacements.keys().isdisjoint(map(id, list(names.values()))):
+            # Each `id` is audited, which the test of the type spares most values.
+            if wanted and not wanted.isdisjoint(id(v) for v in list(names.values()) if type(v) in kinds):
                 names.update(
                     {k: replacements[id(v)] for k, v in list(names.items()) if id(v) in replacements}
                 )
@@ -179,8 +182,9 @@ class Wrappers:
 def _watched_in(module: str, entries: list[tuple[str, str, str]]) -> Iterator[tuple[Any, str, Any, str]]:
     for owner_name, pattern, does in entries:
         owner = getattr(sys.modules.get(module), owner_name, None) if owner_name else sys.modules.get(module)
+        matches = re.compile(pattern).fullmatch
         for name, value in list(getattr(owner, "__dict__", {}).items()):
-            if re.fullmatch(pattern, name) and callable(value) and not isinstance(value, type):
+            if matches(name) and callable(value) and not isinstance(value, type):
                 yield owner, name, value, does
 
 

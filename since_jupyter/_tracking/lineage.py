@@ -53,6 +53,7 @@ class Run:
     overwrites: set[str] = field(default_factory=set)  # Written without being read first.
     appends: set[str] = field(default_factory=set)
     chats: bool = False
+    failed: bool = False
     output: str | None = None  # A digest of what it showed, where that is known.
     has_output: bool = False
     old_output: Origins = NONE  # What the output on screen rests on, after a run out of place.

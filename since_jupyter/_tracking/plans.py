@@ -95,7 +95,7 @@ def _needed(
                 makes_names = any(not key.startswith("/") for key in above.run.gives)
                 if not _has_effects(above.run) or (makes_names and above in cell.needs):
                     yield above
-    yield from (each for each in cell.needs if each.run is None or each.edited)
+    yield from (each for each in cell.needs if each.run is None or each.run.failed or each.edited)
     if run is not None:
         # `rows.append(x)` and `df = df.merge(x)` would build on their own last result.
         yield from (by_key[key] for key in run.rebuilds if key in by_key)

@@ -30,6 +30,7 @@ _RUN = (
     "takes",
     "gives",
     "chats",
+    "failed",
     "output",
     "has_output",
 )

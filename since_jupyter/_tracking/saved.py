@@ -58,7 +58,8 @@ class Outputs:
         self._redrawn = False
 
     def add(self, kind: str, content: dict[str, Any]) -> None:
-        self.any |= kind in ("stream", "execute_result", "display_data", "error")
+        is_nudge = kind == "stream" and content["name"] == "stderr" and content["text"][:6] == "since:"
+        self.any |= kind in ("stream", "execute_result", "display_data", "error") and not is_nudge
         if kind == "stream" and content["name"] == "stdout":
             text = "".join(content["text"]).replace("\r\n", "\n")
             self._redrawn |= "\r" in text or "\b" in text

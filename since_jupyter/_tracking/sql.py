@@ -70,7 +70,7 @@ def _query(tokens: list[str]) -> Query:
     elif query.verb == "attach":
         query.attaches = name
         return query
-    elif query.verb == "copy" and lower[end : end + 1] != ["from"]:
+    elif query.verb == "copy" and (name == "(" or lower[end : end + 1] != ["from"]):
         query.saves = [
             _plain(b) for a, b in zip(lower, tokens[1:], strict=False) if a == "to" and b[0] == "'"
         ]
@@ -114,7 +114,7 @@ def _sources(tokens: list[str], query: Query) -> None:
             listing[-1] = word in _BEFORE_TABLE
         elif expected and token[0] in "$?":
             query.from_parameters = True
-        elif expected and following != ["("]:
+        elif expected and (following != ["("] or token[0] == "'"):
             name = _name_at(tokens, at)[0]
             if _FILE_NAME.search(name):
                 query.files.append(name)

@@ -15,6 +15,7 @@ from since_jupyter._tracking.lineage import Run, name_digest
 from since_jupyter._tracking.stamps import NONE, Disk, Origins, Sent, Stamp, Unseen, merged, stamps_in
 
 _TITLE = 60
+_ANY_FILE = "/"
 _SETUP = re.compile(r"\s*(#.*|%(since|config|(re|un)?load_ext|autoreload|matplotlib)\b.*|)")
 _IMPORT = re.compile(r"(import|from [\w.]+ import) [\w., ]+(#.*)?")
 
@@ -118,15 +119,17 @@ def check_order(cells: list[Cell]) -> None:
             cell.doubt = "edited since it ran"
         for key, code in run.takes.items() if run else ():
             maker, expected = made.get(key, (None, None))
-            if maker is not None:
+            if maker is not None and not (expected is None and key.startswith("/") and maker.run is None):
                 cell.needs.append(maker)
             # Files and tables may come from outside the notebook.
             if expected != code and not (maker is None and key.startswith("/")):
                 cell.doubt = cell.doubt or _other_value(cell, key, maker)
         if run:
             made.update((key, (cell, None if cell.doubt else code)) for key, code in run.gives.items())
-        if run is None or cell.edited:
-            made.update((key, (cell, None)) for key in _may_make(cell.source))
+        if run is None or run.failed or cell.edited:
+            keys = _may_make(cell.source)
+            files = [key for key in made if key.startswith("/")] if _ANY_FILE in keys else ()
+            made.update((key, (cell, None)) for key in (*keys, *files))
 
 
 def _other_value(cell: Cell, key: str, maker: Cell | None) -> str:
@@ -140,20 +143,19 @@ def _other_value(cell: Cell, key: str, maker: Cell | None) -> str:
 
 @lru_cache(maxsize=1024)
 def _may_make(source: str) -> frozenset[str]:
-    """The names that a cell may bind or change, where no run of this source tells."""
+    """The names that a cell may bind or change, and whether it may write, where no run of this source tells."""
     from since_jupyter._tracking import syntax
 
     if _is_setup(source, imports=True):
         return frozenset()
     if (tree := syntax.parsed(source)) is None:
-        return frozenset(map(name_digest, re.findall(r"\w+", source)))
+        return frozenset(map(name_digest, re.findall(r"\w+", source))) | {_ANY_FILE}
     facts = syntax.facts_of(tree)
-    given = (
-        node for call in facts.effects for node in (call.func, *call.args) if not syntax.only_looks(call)
-    )
-    return frozenset(
-        map(name_digest, {*facts.binds, *facts.changes, *filter(None, map(syntax.root_of, given))})
-    )
+    effects = [call for call in facts.effects if not syntax.only_looks(call)]
+    given = filter(None, (syntax.root_of(node) for call in effects for node in (call.func, *call.args)))
+    aliased = facts.uses if facts.changes & facts.binds else ()
+    keys = frozenset(map(name_digest, {*facts.binds, *facts.changes, *given, *aliased}))
+    return keys | {_ANY_FILE} if effects else keys
 
 
 def _is_setup(source: str, *, imports: bool = False) -> bool:

@@ -182,7 +182,7 @@ class Tracker:
                 self.modules.refresh(run)
             finally:
                 self.running.remove(run)
-                run.other_threads, run.ended = set(), stamps.now()
+                run.other_threads, run.ended, run.failed = set(), stamps.now(), failed
                 previous = self.runs.pop(run.cell, None)
                 if failed and previous is not None:  # It may have stopped short of reading again.
                     renewed = {stamp.real for stamp in stamps_in(run.origins)}
@@ -294,8 +294,9 @@ class Tracker:
             old = without(kept.get(name, NONE), renewed)
             if old and (not renewed or facts.loops or called.count(name) > 1):
                 carried.append(old)
-                statement.run.rebuilds.update(filter(None, [cell]))
             kept[name] = merged([old, read])
+            if cell and kept[name]:
+                statement.run.rebuilds.add(cell)
         if (found := merged(carried)) or read:
             self._last_read[statement.code] = statement.settings, frozenset(stamps_in(merged([found, read])))
         return found

@@ -262,8 +262,8 @@ def test_a_folder_changes_with_a_new_file_and_not_with_checkpoints(data, folder,
         ("x = !cat $(echo data)/a.csv", "the program cat"),
         ("x = con.sql(\"from read_csv('data/' || 'a.csv')\").df()", "a query worked out"),
         (f"x = pa.OSFile({CSV!r}).read()", "pyarrow's OSFile"),
-        ("import multiprocessing as mp\nx = mp.Process(target=int)\nx.start(), x.join()", "another process"),
-        ("x = sqlite3.Connection(':memory:')\nx.execute('select 1')", "not watched"),
+        ("import multiprocessing as mp\nx = mp.Process(target=int)\nx.start()\nx.join()", "another process"),
+        ("db = sqlite3.Connection(':memory:')\nx = db.execute('select 1').fetchall()", "not watched"),
     ],
 )
 def test_a_read_that_may_have_gone_unseen_is_said(data, source, words):

@@ -62,6 +62,10 @@ def fresh_run_all(page, folder):
     return outputs
 
 
+def story(page):
+    return "\n".join(f"{c.id} {c.cell_type} [{c.execution_count}] {c.source!r}" for c in page.cells)
+
+
 def step(rng, page, folder):
     cell = rng.choice(page.cells[len(START) :])
     place = rng.randint(len(START), len(page.cells) - 1)
@@ -103,13 +107,13 @@ def test_every_output_that_would_differ_is_flagged(bare, folder, seed):
             ran = (cell for cell in page.cells if cell.cell_type == "code" and cell.execution_count)
             shown = [cell for cell in ran if all(output.output_type != "error" for output in cell.outputs)]
             wrong = {cell.id for cell in shown if printed(cell) != expected[cell.id]}
-            assert wrong <= flagged.keys(), [(c.id, c.execution_count, c.source) for c in page.cells]
+            assert wrong <= flagged.keys(), story(page)
             differed |= wrong
         page.save()
         (report,) = json.loads(page.check("--json").output)
         assert wrong <= {cell["id"] for cell in report["cells"] if cell["state"] != "fresh"}
         page.run_all()
-        assert (page.flagged(), page.stale()) == ({}, {}), [(c.id, c.source) for c in page.cells]
+        assert (page.flagged(), page.stale()) == ({}, {}), story(page)
         page.save()
         assert page.check().exit_code == 0, page.check().output
     assert differed
