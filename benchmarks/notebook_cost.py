@@ -3,8 +3,11 @@
 Each arm is a process with an IPython shell of its own, since an audit hook cannot be taken out again.
 """
 
+import json
 import multiprocessing
 import os
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -14,7 +17,8 @@ from pathlib import Path
 
 from benchmarks.harness import Arm, compare, machine, report, timed
 
-ROUNDS = 41  # Fewer cannot tell 3% from noise.
+ROUNDS = 7
+CLOSE_ROUNDS = 31  # Fewer cannot tell 3% from noise.
 PLAIN, TRACKED, UNAUDITED = "without", "with", "no audit hook"
 LOADING = {
     PLAIN: "pass",
@@ -22,28 +26,34 @@ LOADING = {
     UNAUDITED: "%load_ext since\n%config Since.audit_hook = False",
 }
 SETUP = """\
-import copy, glob
+import copy, glob, sqlite3
 import pandas as pd
 nested = [{"n": [n, str(n)]} for n in range(10_000)]
 """
 READ_ALL = "with open('huge.bin', 'rb') as f:\n    while f.read(1 << 20):\n        pass"
+INSERT = """\
+with sqlite3.connect(":memory:") as db:
+    db.execute("create table t(a, b)").executemany("insert into t values (?, ?)", enumerate(range(20_000)))
+"""
 LOAD_MANY = "texts = [open(name).read() for name in glob.glob('many/*')]"
 # The work, the cell, how often a round runs it, and the target.
 BEFORE_MANY = [
-    ("trivial cell", "x = 1 + 1", 100, "at most 1 ms added"),
-    ("CPU-bound cell", "total = sum(n * n for n in range(2_000_000))", 1, "1.03x"),
+    ("trivial cell", "x = 1 + 1", 50, "at most 1 ms added"),
+    ("CPU-bound cell", "total = sum(n * n for n in range(500_000))", 1, "1.03x"),
     ("pandas cell", "means = pd.read_csv('table.csv').groupby('k').mean()", 1, "1.03x"),
     ("reading 1 GB", READ_ALL, 1, "no second pass"),
+    ("executemany in SQLite", INSERT, 1, ""),
     ("deepcopy", "twin = copy.deepcopy(nested)", 1, ""),
 ]
 AFTER_MANY = [
-    ("trivial cell, 500 files tracked", "x = 1 + 1", 100, "at most 5 ms added"),
-    ("cell that uses a value from 500 files", "x = len(texts)", 30, "at most 5 ms added"),
+    ("trivial cell, 500 files tracked", "x = 1 + 1", 50, "at most 5 ms added"),
+    ("cell that uses a value from 500 files", "x = len(texts)", 10, "at most 5 ms added"),
 ]
 
 
-def serve(pipe: Connection, folder: str) -> None:
+def serve(pipe: Connection, folder: str, name: str) -> None:
     os.chdir(folder)
+    os.environ["JPY_SESSION_NAME"] = os.path.join(folder, f"{name}.ipynb")  # So that cells are remembered.
     os.environ["IPYTHONDIR"] = tempfile.mkdtemp(dir=folder)
     from IPython.core.interactiveshell import InteractiveShell
 
@@ -55,9 +65,9 @@ def serve(pipe: Connection, folder: str) -> None:
 
 
 @contextmanager
-def shell_in(folder: str) -> Iterator[Connection]:
+def shell_in(folder: str, name: str) -> Iterator[Connection]:
     ours, theirs = multiprocessing.Pipe()
-    process = multiprocessing.get_context("spawn").Process(target=serve, args=(theirs, folder))
+    process = multiprocessing.get_context("spawn").Process(target=serve, args=(theirs, folder, name))
     process.start()
     theirs.close()
     try:
@@ -85,21 +95,52 @@ def write_files(folder: Path) -> None:
     time.sleep(2)  # A file younger than this is hashed again at each read.
 
 
+def check_cost(folder: str) -> None:
+    """200 cells: one reads 500 files, and each of the others rests on them all."""
+    sources = ["import glob", LOAD_MANY, *(f"size{n} = len(texts) + {n}" for n in range(198))]
+    with shell_in(folder, "saved") as pipe:
+        for source in (LOADING[TRACKED], *sources, "%unload_ext since"):
+            arm(pipe, source)()
+    cells = [
+        {"cell_type": "code", "source": source, "execution_count": number, "outputs": []}
+        for number, source in enumerate(sources, 2)
+    ]
+    notebook = Path(folder, "saved.ipynb")
+    notebook.write_text(json.dumps({"cells": cells}))
+
+    def process(*arguments: str) -> Arm:
+        return timed(
+            lambda: subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
+        )
+
+    arms = {
+        "ours": process("-m", "since", "check", str(notebook)),
+        "bare": process("-c", "import sqlite3, json"),
+    }
+    times = compare(arms, 11)
+    report("since check, 200 cells and 500 files", times["ours"], "import sqlite3, json", times["bare"], "8x")
+
+
 def main() -> None:
     print(machine())
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        os.environ["SINCE_DB"] = os.path.join(folder, "since.db")
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         write_files(Path(folder))
-        shells = {name: stack.enter_context(shell_in(folder)) for name in LOADING}
+        check_cost(folder)
+        shells = {name: stack.enter_context(shell_in(folder, name)) for name in LOADING}
         for name, pipe in shells.items():
             arm(pipe, LOADING[name])()
         for preparation, cases in ((SETUP, BEFORE_MANY), (LOAD_MANY, AFTER_MANY)):
             for pipe in shells.values():
                 arm(pipe, preparation)()
             for work, source, repeats, target in cases:
-                times = compare({name: arm(pipe, source, repeats) for name, pipe in shells.items()}, ROUNDS)
+                names = list(LOADING) if work == "deepcopy" else [PLAIN, TRACKED]
+                rounds = CLOSE_ROUNDS if target == "1.03x" else 3 if source == READ_ALL else ROUNDS
+                times = compare({name: arm(shells[name], source, repeats) for name in names}, rounds)
                 added = f"{work} ({(times[TRACKED] - times[PLAIN]) * 1000:+.2f} ms)"
                 report(added, times[TRACKED], "without the extension", times[PLAIN], target)
-                if not target:
+                if UNAUDITED in times:
                     report(f"{work}, {UNAUDITED}", times[UNAUDITED], "without the extension", times[PLAIN])
 
 

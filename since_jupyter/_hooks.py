@@ -14,10 +14,11 @@ from since._block import escape
 from since_jupyter._tracking import calls, stamps
 from since_jupyter._tracking.databases import Database
 from since_jupyter._tracking.lineage import Run
+from since_jupyter._tracking.names import Statement
 from since_jupyter._tracking.saved import OutputWatcher
 from since_jupyter._tracking.stamps import Stamp, Unseen, merged
 from since_jupyter._tracking.survey import Cell
-from since_jupyter._tracking.tracker import Statement, Tracker
+from since_jupyter._tracking.tracker import Tracker
 
 _log = logging.getLogger("since")
 _FAULT = frozenset({Unseen("what it read, after a fault in tracking")})

@@ -2,28 +2,23 @@
 
 import os
 import sys
-from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from since import NotTracked, SinceError, Store, UsageError, _notebooks
+from since import NotTracked, Store, UsageError
 from since._block import escape, path_text
-from since._decorator.plan import disabled
 from since._files import fingerprints
-from since._staleness import ABSENT, UNREADABLE, FileRecord, Fingerprint, Signature, verdict
-from since._store import default_store
+from since._staleness import UNREADABLE, FileRecord, Fingerprint, verdict
 from since._time import to_datetime
 from since_jupyter._hooks import Hooks
 from since_jupyter._report import FileMark, Plan, Report, Screen, StaleFile
-from since_jupyter._tracking import modules, plans, records, saved, stamps, survey
+from since_jupyter._tracking import modules, plans, stamps, survey
 from since_jupyter._tracking.lineage import Run
-from since_jupyter._tracking.stamps import NONE, Origins, Stamp, merged, stamps_in
+from since_jupyter._tracking.memory import Memory
+from since_jupyter._tracking.stamps import Origins, Stamp, merged
 from since_jupyter._tracking.survey import Cell, Survey
-from since_jupyter._tracking.tracker import Product
 
 _NAMED = 3
-_RUNS_KEPT = 3  # Of each cell, since the saved file may show an older run than the last.
-_STRAYS_KEPT = 200  # Of cells that are not on screen: a branch or an undo may bring them back.
 
 
 class LiveNotebook:
@@ -31,17 +26,9 @@ class LiveNotebook:
 
     def __init__(self, shell: Any) -> None:
         self._shell = shell
-        self._saver = records.Saver(self._save)
-        self.hooks = Hooks(shell, self._is_gone, self._after_cell, self._changed)
+        self.hooks = Hooks(shell, self._is_gone, self._after_cell, lambda: self.memory.changed())
         self.tracker = self.hooks.tracker
-        self._shown: Screen | None = None
-        self._file: tuple[tuple[str, Signature | None], Screen | None] | None = None
-        self._store: Store | None = None
-        self._remember = True
-        self._records = records.Records()
-        self._recalled: tuple[Store, str] | None = None
-        self._unreadable: str | None = None
-        self._past: dict[str, deque[Run]] = {}
+        self.memory: Memory = Memory(self.tracker)
         self._greeted = False
         self._nudged: dict[str, tuple[str, int]] = {}  # The version, and when.
         self._marked: dict[str, str] = {}
@@ -68,15 +55,15 @@ class LiveNotebook:
 
     def stop(self) -> None:
         self.hooks.detach()
-        self._saver.close()
+        self.memory.saver.close()
 
     def configure(
         self, *, ignore: Sequence[str], audit_hook: bool, remember: bool, store: Store | None
     ) -> None:
         self.tracker.places.patterns, self.tracker.audited = ignore, audit_hook
-        if store is not self._store:
+        if store is not self.memory.store:
             self._greeted = False
-        self._remember, self._store = remember, store
+        self.memory.remember, self.memory.store = remember, store
 
     def set_tracking(self, tracking: bool) -> None:
         if tracking and not self.hooks.tracking:
@@ -85,11 +72,11 @@ class LiveNotebook:
 
     def show(self, screen: Screen | None) -> None:
         """Take the plugin's word for what is on screen. None says that it has gone."""
-        self._shown = screen and screen._replace(saved_at=stamps.now())
+        self.memory.shown = screen and screen._replace(saved_at=stamps.now())
         if screen and screen.path and (real := os.path.realpath(screen.path)) != self.path:
             self.tracker.places.move_to(real)
             if self.tracker.runs:
-                self._changed()
+                self.memory.changed()
 
     def name_of(self, path: str) -> str:
         return path_text(path, self.tracker.places.folder)
@@ -111,7 +98,7 @@ class LiveNotebook:
             cells=list(found.statuses()),
             known_from=screen.known_from,
             path=self.path,
-            problems=list(filter(None, [self._unreadable, self._saver.problem])),
+            problems=list(filter(None, [self.memory.unreadable, self.memory.saver.problem])),
         )
 
     def track(self, patterns: Sequence[str]) -> int:
@@ -147,12 +134,12 @@ class LiveNotebook:
                 was[stamp] = dict(vars(stamp))
                 stamp.seen, stamp.accepted, stamp.retired = disk.version, True, disk.version == UNREADABLE
                 stamp.size = self.tracker.disk.size(stamp.real)
-        self._changed()
+        self.memory.changed()
 
         def undo() -> None:
             for stamp, fields in was.items():
                 vars(stamp).update(fields)
-            self._changed()
+            self.memory.changed()
 
         return undo
 
@@ -228,17 +215,17 @@ class LiveNotebook:
         return stale, loaded
 
     def remember_chat(self, store_path: str | None, session_id: str) -> None:
-        self._recall()
-        self._records.chat = store_path, session_id
-        self._changed()
+        self.memory.recall()
+        self.memory.records.chat = store_path, session_id
+        self.memory.changed()
 
     def remembered_chat(self) -> tuple[str | None, str] | None:
-        self._recall()
-        return self._records.chat
+        self.memory.recall()
+        return self.memory.records.chat
 
     def _survey(self, *, look: bool = True) -> tuple[Survey, Screen]:
         tracker = self.tracker
-        self._recall()
+        self.memory.recall()
         with tracker.lock:
             cells, screen = self._cells()
             if screen.known_from != "nowhere":
@@ -250,7 +237,7 @@ class LiveNotebook:
                 # A name that its cell no longer makes is left over, until a cell uses it.
                 made = variable.cell is None or (variable.cell in runs and name in runs[variable.cell].names)
                 if (made or name in in_use) and name != "_" and not tracker.lineage.is_plumbing(name):
-                    variables[name] = tracker.origins_of(name, variable)
+                    variables[name] = tracker.names.origins_of(name, variable)
             found = Survey(cells, variables, self._in_modules(), tracker.disk, tracker.places.folder)
             being_written = {real for run in tracker.running for real in list(run.written)}
         if look:
@@ -261,11 +248,11 @@ class LiveNotebook:
         return merged(loaded.origins for loaded in list(self.tracker.modules.loaded.values()))
 
     def _cells(self) -> tuple[list[Cell], Screen]:
-        tracker, file = self.tracker, self._saved()
-        screen = self._shown or file or Screen(None, "nowhere")
+        tracker, file = self.tracker, self.memory.saved()
+        screen = self.memory.shown or file or Screen(None, "nowhere")
         # A cell that is running shows nothing of its last run, but its values are still there.
         live = {**tracker.runs, **{run.cell: run for run in tracker.running if run.source}}
-        earlier = [*self._records.runs, *(run for runs in self._past.values() for run in runs)]
+        earlier = self.memory.runs()
         cells = survey.place(screen, sorted(live.values(), key=lambda run: run.serial), earlier, file)
         for cell in cells:
             if run := cell.run:
@@ -274,19 +261,8 @@ class LiveNotebook:
                     run.names |= tracker.runs[run.cell].names
         return cells, screen
 
-    def _saved(self) -> Screen | None:
-        if self.path is None:
-            return None
-        state = self.path, fingerprints.signature(self.path)
-        if self._file is None or self._file[0] != state:
-            try:
-                self._file = state, saved.read(self.path)
-            except SinceError:  # Not saved yet, or being saved.
-                self._file = state, self._file[1] if self._file and self._file[0][0] == self.path else None
-        return self._file[1]
-
     def _is_gone(self, run: Run) -> bool:
-        shown = self._shown
+        shown = self.memory.shown
         return bool(run.deleted or (shown and run.id and all(cell.id != run.id for cell in shown.cells)))
 
     def _advice(self, stale: list[Stamp]) -> str | None:
@@ -306,10 +282,7 @@ class LiveNotebook:
                 )
 
     def _after_cell(self, run: Run, used: list[Stamp]) -> None:
-        if self._remember and self.path:
-            with self.tracker.lock:
-                self._past.setdefault(run.cell, deque(maxlen=_RUNS_KEPT)).append(run)
-            self._changed()
+        self.memory.note(run)
         if (run.stamps or run.written) and self.tracker.disk.is_full():
             self.tracker.disk.make_room(self._survey(look=False)[0].origins)
         if not self.tracking:
@@ -321,8 +294,10 @@ class LiveNotebook:
             self._nudge(self.tracker.disk.stale(used, glance=True))
 
     def _greet(self, run: Run) -> None:
-        self._recall()
-        if not self._records.runs or any(line.split()[:1] == ["%since"] for line in run.source.splitlines()):
+        self.memory.recall()
+        if not self.memory.records.runs or any(
+            line.split()[:1] == ["%since"] for line in run.source.splitlines()
+        ):
             return
         if rows := [row for row in self.report().stale if row.before_restart and row.cells]:
             numbers = list(dict.fromkeys(number for row in rows for number in row.cells))
@@ -344,72 +319,6 @@ class LiveNotebook:
             self._nudged.update((real, (stale[stamp].version, stamps.now())) for real, stamp in news.items())
             named = _some([f"{self.name_of(s.path)} ({verdict(s.record(stale[s]))})" for s in news.values()])
             print(f"since: this cell used values from {named}. See %since.", file=sys.stderr)
-
-    def _where(self) -> tuple[Store, str] | None:
-        if not self._remember or self.path is None or disabled():
-            return None
-        return self._store or default_store(), self.path
-
-    def _changed(self) -> None:
-        if self._remember and self.path:
-            self._saver.changed()
-
-    def _recall(self) -> None:
-        """Load what earlier kernels left, once for each store and path."""
-        if (where := self._where()) is None or where == self._recalled:
-            return
-        tracker = self.tracker
-        with tracker.lock:
-            if where == self._recalled:
-                return
-            try:
-                found = records.load(*where, tracker.disk)
-            except SinceError as error:
-                self._unreadable = f"Could not read what earlier kernels recorded: {error}"
-                return
-            self._recalled, self._unreadable = where, None
-            # A notebook that was renamed keeps what it had.
-            runs = sorted([*self._records.runs, *found.runs], key=lambda run: run.at)
-            self._records = records.Records(runs, self._records.chat or found.chat)
-            for run in found.runs:  # Files and tables carry an earlier kernel's reads into this one.
-                origins = stamps.without(run.origins, {*run.written, *run.databases})
-                for stamp in stamps_in(run.origins) if run.written else ():
-                    if stamp.real in run.written and stamp.seen != ABSENT:
-                        made = tracker.products.get(stamp.real)
-                        if made is None or made.run.before_restart:
-                            tracker.products[stamp.real] = Product(stamp.seen, run, origins)
-                for name, code in run.gives.items() if run.databases else ():
-                    tracker.lineage.recall_table(name, run, origins, code)
-
-    def _save(self) -> None:
-        self._recall()
-        if (where := self._where()) is None:
-            return
-        if self._unreadable and "cannot be read" not in self._unreadable:
-            raise SinceError(self._unreadable)  # Saving now would lose what is there.
-        tracker = self.tracker
-        with tracker.lock:
-            file = self._saved()
-            runs = [*self._records.runs, *(run for runs in self._past.values() for run in runs)]
-            kept = {cell.run for cell in survey.place(file, [], runs, file)} if file else set()
-            screens = filter(None, (file, self._shown))
-            present = {
-                key for s in screens for c in s.cells for key in (c.id, stamps.source_digest(c.source))
-            }
-            counts: dict[str, int] = {}
-            strays = 0
-            for run in sorted(runs, key=lambda run: -run.at):
-                counts[run.cell] = counts.get(run.cell, 0) + 1
-                strays += (stray := run.cell not in present and run.source_digest not in present)
-                if counts[run.cell] <= _RUNS_KEPT and (not stray or strays <= _STRAYS_KEPT):
-                    kept.add(run)
-            rows = [
-                (run, merged([tracker.origins_of_run(run), run.old_output if run.has_output else NONE]))
-                for run in sorted(runs, key=lambda run: run.at)
-                if run in kept
-            ]
-            text = records.encode(rows, self._records.chat, tracker.disk)
-        _notebooks.save(*where, text)
 
 
 def _some(names: list[str], most: int = _NAMED) -> str:

@@ -1,12 +1,7 @@
 """Remembering runs in the store: paths, and digests of files, code and outputs. No source and no content."""
 
-import atexit
 import json
-import logging
-import os
-import threading
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any
@@ -17,7 +12,6 @@ from since_jupyter._tracking.lineage import Run
 from since_jupyter._tracking.stamps import DATABASE, Disk, Origins, Sent, Stamp, Unseen, note_database
 
 _FORMAT = 1
-_PAUSE = 0.25
 _STAMP = ("path", "real", "kind", "seen", "how", "cell", "count")
 _STAMP_MORE = ("at", "size", "was_read", "made_here", "accepted")
 _RUN = (
@@ -34,7 +28,10 @@ _RUN = (
     "output",
     "has_output",
 )
-_log = logging.getLogger("since")
+
+
+class Damaged(StoreError):
+    """The store works, but these records make no sense."""
 
 
 @dataclass
@@ -50,7 +47,7 @@ def load(store: Store, path: str, disk: Disk) -> Records:
     try:
         return _decode(json.loads(text), disk)
     except (ValueError, KeyError, TypeError) as error:
-        raise StoreError(
+        raise Damaged(
             f"The records of {path} cannot be read ({error}). Upgrade since, or run its cells again."
         ) from error
 
@@ -120,56 +117,3 @@ def _stamp(row: list[Any], disk: Disk) -> Stamp | Sent:
     if stamp.kind == DATABASE:
         note_database(stamp.real)
     return Sent(stamp) if sent else stamp
-
-
-class Saver:
-    """Saves from a thread, soon after a change and at exit, so that no cell waits for the store."""
-
-    def __init__(self, save: Callable[[], None]) -> None:
-        self.problem: str | None = None
-        self._save = save
-        self._lock = threading.Lock()
-        self._due = threading.Event()
-        self._changed = self._closed = False
-        self._thread: threading.Thread | None = None
-        self._process = os.getpid()
-
-    def changed(self) -> None:
-        self._changed = True
-        if not self._due.is_set():
-            self._due.set()
-        if self._thread is None and not self._closed:
-            self._thread = threading.Thread(target=self._work, name="since-records", daemon=True)
-            self._thread.start()
-            atexit.register(self.flush)
-
-    def flush(self) -> None:
-        if os.getpid() != self._process:
-            return
-        with self._lock:
-            if self._changed:
-                self._changed = False
-                try:
-                    self._save()
-                    self.problem = None
-                except Exception as error:
-                    _log.debug("Remembering failed", exc_info=True)
-                    self._changed = True
-                    self.problem = f"Could not remember the cells for the next kernel: {error}"
-
-    def close(self) -> None:
-        self.flush()
-        self._closed = True
-        self._due.set()
-        atexit.unregister(self.flush)
-
-    def _work(self) -> None:
-        spent = 0.0
-        while self._due.wait() and not self._closed:
-            time.sleep(min(max(_PAUSE, 50 * spent), 3))  # Saving shares the interpreter with the cells.
-            self._due.clear()
-            if self._closed:
-                return
-            began = time.thread_time()
-            self.flush()
-            spent = time.thread_time() - began

@@ -143,7 +143,7 @@ def _other_value(cell: Cell, key: str, maker: Cell | None) -> str:
 
 @lru_cache(maxsize=1024)
 def _may_make(source: str) -> frozenset[str]:
-    """The names that a cell may bind or change, and whether it may write, where no run of this source tells."""
+    """The names that a cell may bind or change, and whether it may write, where no run tells."""
     from since_jupyter._tracking import syntax
 
     if _is_setup(source, imports=True):

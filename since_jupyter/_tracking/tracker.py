@@ -7,12 +7,10 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import lru_cache
 from io import BufferedRandom, BufferedWriter, TextIOWrapper
 from itertools import count, islice
 from pathlib import PurePath
-from types import FunctionType
 from typing import Any, NamedTuple
 
 from since._staleness import ABSENT
@@ -21,8 +19,9 @@ from since_jupyter._report import FileMark
 from since_jupyter._tracking import stamps, unobserved
 from since_jupyter._tracking.accesses import Accesses
 from since_jupyter._tracking.databases import Database, Databases, Queries
-from since_jupyter._tracking.lineage import Lineage, Part, Run, Variable, is_connection, name_digest
+from since_jupyter._tracking.lineage import Lineage, Run, is_connection, name_digest
 from since_jupyter._tracking.modules import Modules
+from since_jupyter._tracking.names import CLOSES, Names, Statement, as_sent, is_code
 from since_jupyter._tracking.places import Places, working_folder
 from since_jupyter._tracking.stamps import (
     FILE,
@@ -30,7 +29,6 @@ from since_jupyter._tracking.stamps import (
     WRITTEN,
     Disk,
     Origins,
-    Sent,
     Stamp,
     Unseen,
     digest,
@@ -42,27 +40,7 @@ from since_jupyter._tracking.syntax import Facts, called_name, facts_of, magic_o
 
 _MOST_MARKS = 500
 _MARKS_AT_ONCE = 20
-_CLOSES = frozenset({"close", "closing", "commit", "dispose", "checkpoint"})
 _QUERIES = re.compile(r"execute\w*|exec_driver_sql|sql|read_(sql|database)\w*|to_sql")
-_RESULTS = re.compile(r"_{1,3}|_\d+|Out|_oh")
-_LAZY = re.compile(r"LazyFrame|\w*Relation|\w*Data(set|Array)|(Parquet|Excel|Npz)?File|HDFStore|memmap")
-_UNTRACKED = frozenset({Unseen("where a value came from that no tracked cell made")})
-
-
-@dataclass
-class Statement:
-    run: Run
-    facts: Facts
-    code: str
-    accesses: Accesses
-    queries: Queries = field(init=False)
-    before: dict[str, Variable] = field(default_factory=dict)  # Those that it uses or may bind, as they were.
-    identities: dict[str, int] = field(default_factory=dict)
-    results: list[Origins] = field(default_factory=list)  # Of values that have no `Variable`.
-    connections: set[str] = field(default_factory=set)
-    settings: str = ""  # The plain values that it was given.
-    chats: bool = False
-    failed: bool = False
 
 
 class Product(NamedTuple):
@@ -86,6 +64,7 @@ class Tracker:
         self.modules = Modules(
             self.places, self.disk, lambda: getattr(registry.get("AutoreloadMagics"), "_reloader", None)
         )
+        self.names = Names(self.lineage, self.modules, shell.user_ns_hidden)
         self.runs: dict[str, Run] = {}  # Each cell's last.
         self.running: list[Run] = []  # More than one during `%since rerun`, or with subshells.
         self.products: dict[str, Product] = {}
@@ -97,7 +76,6 @@ class Tracker:
         self._cell_of_id: dict[str, str] = {}
         self._put_into: dict[str, Origins] = {}
         self._last_read: dict[str, tuple[str, Origins]] = {}  # By a statement's code.
-        self._results: dict[int, Origins] = {}  # Of `Out`, by identity.
         self._announced: dict[str, str] = {}
 
     def adopt_earlier_imports(self) -> None:
@@ -106,7 +84,7 @@ class Tracker:
             for name, value in list(self.lineage.namespace.items()):
                 if self.lineage.module(name):
                     self.lineage.bind(name, None, NONE)
-                elif _is_code(value) and not self.lineage.get(name) and value.__module__ != "__main__":
+                elif is_code(value) and not self.lineage.get(name) and value.__module__ != "__main__":
                     self.lineage.bind(name, None, NONE, taken=self.modules.take(value.__module__, value))
 
     def begin_cell(
@@ -131,20 +109,20 @@ class Tracker:
         facts = facts_of(node, self._shell.transform_cell)
         statement = Statement(run, facts, _code_of(node), Accesses(run, self.places, self.disk))
         statement.queries = Queries(
-            self.databases, statement.accesses, lambda name: self._use(statement, name)
+            self.databases, statement.accesses, lambda name: self.names.use(statement, name)
         )
         with self.lock:
             self._mark(self.modules.refresh(run).values())  # `%autoreload` works between cells.
             lineage.follow_calls(facts)
             facts.uses |= unobserved.names_in_strings(facts, namespace)
             for name in list(facts.uses):
-                self._use(statement, name)
+                self.names.use(statement, name)
             bound = list(namespace) if facts.opaque else facts.binds | facts.declared_global
             names = (*facts.changes, *bound)
             statement.before.update({name: variable for name in names if (variable := lineage.get(name))})
             statement.identities = {name: id(namespace[name]) for name in bound if name in namespace}
             if facts.calls:
-                statement.settings = _settings(facts.uses - facts.binds, namespace)
+                statement.settings = _settings(statement, namespace)
             self._expect(statement)
         return statement
 
@@ -153,26 +131,26 @@ class Tracker:
         with self.lock:
             accesses.settle()
             statement.queries.settle()
-            rebound = self._rebound(statement)
+            rebound = self.names.rebound(statement)
             read = self._reads(statement)
             if facts.setup:  # `%since track`
                 run.declared = merged([run.declared, read])
             imported = self._imported(statement, read)
             own = merged([read, self._carried(statement, read), self._unseen(statement), run.declared])
-            used = self._used(statement)
+            used = self.names.used(statement)
             if statement.chats:
                 run.chats = True
-                used = {name: _as_sent(origins) for name, origins in used.items()}
+                used = {name: as_sent(origins) for name, origins in used.items()}
             origins = merged([own, imported, *used.values(), *statement.results])
             run.inherited = merged([run.inherited, *used.values(), *statement.results])
             if isinstance(facts.node, ast.Import | ast.ImportFrom):
-                self._bind_imports(statement, facts.node, rebound, own)
+                self.names.bind_imports(statement, facts.node, rebound, own)
                 return
             run.origins = merged([run.origins, origins])
             for real in accesses.written:
                 self._put_into[real] = merged([self._put_into.get(real, NONE), origins])
             # A magic may have run statements of its own, as `%%capture` does.
-            self._bind_and_change(statement, rebound, run.origins if facts.opaque else origins, used)
+            self.names.bind_and_change(statement, rebound, run.origins if facts.opaque else origins, used)
 
     def end_cell(self, run: Run, *, failed: bool, result: object = None) -> list[Stamp]:
         """Returns the stamps behind the variables that the cell used."""
@@ -193,10 +171,10 @@ class Tracker:
                     run.binds |= previous.binds
                     run.names |= previous.names
                 if run.chats:
-                    run.origins = _as_sent(run.origins - set(run.stamps.values())) | set(run.stamps.values())
+                    run.origins = as_sent(run.origins - set(run.stamps.values())) | set(run.stamps.values())
                 self.runs[run.cell] = run
             if result is not None:
-                self._results[id(result)] = run.origins
+                self.names.results[id(result)] = run.origins
             inherited, run.inherited = run.inherited, NONE
             own = run.stamps
             return [s for s in stamps_in(inherited) if s.real not in run.written and own.get(s.real) is not s]
@@ -208,35 +186,6 @@ class Tracker:
             [run.origins, self.modules.origins(run.modules), *map(self.modules.behind, run.imported)]
         )
 
-    def origins_of(self, name: str, variable: Variable | None, run: Run | None = None) -> Origins:
-        parts = [variable.origins(run)] if variable else []
-        if module := self.lineage.module(name):
-            parts.append(self.modules.origins([module]))
-        elif variable and variable.taken:
-            parts.append(self.modules.behind(variable.taken))
-        return merged(parts)
-
-    def _use(self, statement: Statement, name: str) -> None:
-        """Note a name's value as it is before the statement. A query may name one as it runs."""
-        statement.facts.uses.add(name)
-        namespace = self.lineage.namespace
-        value = namespace.get(name)
-        if _RESULTS.fullmatch(name) and name in namespace and not self.lineage.get(name):
-            results = list(value.values()) if name in ("Out", "_oh") and type(value) is dict else [value]
-            statement.results += (self._results.get(id(each), NONE) for each in results)
-        elif variable := self.lineage.get(name):
-            statement.before.setdefault(name, variable)
-            if _LAZY.fullmatch(type(value).__name__):  # It reads its files only now.
-                for stamp in stamps_in(variable.origins()):
-                    if stamp.kind == FILE and stamp.how == stamps.READ:
-                        statement.accesses.stamp(stamp.path, stamp.real)
-        elif name in namespace and name not in self._shell.user_ns_hidden and not statement.facts.setup:
-            imported = self.lineage.module(name) or (_is_code(value) and value.__module__ != "__main__")
-            if not imported:
-                statement.results.append(_UNTRACKED)
-        if is_connection(value):
-            statement.connections.add(name)
-
     def _expect(self, statement: Statement) -> None:
         """What no call will tell: writes through open files, a cell's script, and connections that close."""
         facts, namespace = statement.facts, self.lineage.namespace
@@ -247,7 +196,7 @@ class Tracker:
             if magic := magic_of(call):
                 unobserved.expect_script(*magic, statement.accesses)
         if self.databases.known and (
-            not _CLOSES.isdisjoint(map(called_name, facts.calls))
+            not CLOSES.isdisjoint(map(called_name, facts.calls))
             or any(is_connection(namespace.get(name)) for name in facts.binds)
         ):
             statement.queries.expect_closing()
@@ -345,126 +294,6 @@ class Tracker:
         self._mark(fresh.values())
         return self.modules.exactly([*facts.imports, *fresh]) if self.modules.loaded else NONE
 
-    def _used(self, statement: Statement) -> dict[str, Origins]:
-        run, facts, lineage = statement.run, statement.facts, self.lineage
-        used = {}
-        for name in facts.uses:
-            variable = statement.before.get(name)
-            if name in statement.connections and (statement.queries.ran or _only_closes(facts)):
-                continue  # A connection holds only its last result.
-            if variable and statement.chats and _is_history(lineage.namespace.get(name)):
-                variable.is_history = True
-            used[name] = self.origins_of(name, variable, run)
-            if variable is None or variable.is_history or not variable.bound.code:  # Imports have none.
-                continue
-            cells = {cell for cell, _ in variable.parts(run) if cell}
-            run.follows |= cells
-            builds_on = name in facts.grows or (name in facts.binds and name not in statement.connections)
-            if builds_on or statement.queries.tables.get(name) is False:
-                run.rebuilds |= cells | variable.made_by
-            if (key := name_digest(name)) not in run.gives and name not in statement.connections:
-                run.takes.setdefault(key, variable.code(run))
-            if name not in run.binds and variable.cell != run.cell and name in lineage.namespace:
-                run.inputs.setdefault(name, variable.cell)
-        return used
-
-    def _rebound(self, statement: Statement) -> set[str]:
-        facts, lineage, before = statement.facts, self.lineage, statement.before
-        namespace = lineage.namespace
-        if facts.opaque:  # But for what a statement inside it has bound.
-            names = {n for n in list(namespace) if n[:1] != "_" and lineage.get(n) in (None, before.get(n))}
-        else:
-            names = facts.binds | facts.declared_global
-        moved = {n for n in names if n in namespace and id(namespace[n]) != statement.identities.get(n)}
-        if statement.failed:
-            return moved
-        # Running a cell again may give a name the very same object: a small number, a module.
-        run = statement.run
-        same = {
-            name
-            for name in (names - facts.uses) & before.keys()
-            if before[name].cell == run.cell and before[name].bound.serial != run.serial
-            if not lineage.is_mutable(name) or lineage.module(name)
-        }
-        return moved | same | facts.certain
-
-    def _bind_imports(
-        self, statement: Statement, node: ast.Import | ast.ImportFrom, rebound: set[str], own: Origins
-    ) -> None:
-        """These follow their module as it is reloaded, so they take no origins of their own."""
-        run = statement.run
-        run.binds |= rebound
-        run.names |= rebound
-        source = getattr(node, "module", None) or ""
-        if statement.failed:
-            run.origins = merged([run.origins, own, self.modules.exactly(statement.facts.imports)])
-        for name in rebound:
-            if module := self.lineage.module(name):
-                run.modules.add(module)
-                self.lineage.bind(name, run, NONE)
-            else:
-                taken = self.modules.take(source, self.lineage.namespace.get(name))
-                run.imported += [taken] if taken else []
-                self.lineage.bind(name, run, NONE, taken=taken)
-
-    def _bind_and_change(
-        self, statement: Statement, rebound: set[str], origins: Origins, used: dict[str, Origins]
-    ) -> None:
-        run, facts, lineage, before = statement.run, statement.facts, self.lineage, statement.before
-        tables = statement.queries.tables
-        codes = {
-            n: before[n].code(run) for n in sorted(used.keys() & before.keys()) if not before[n].is_history
-        }
-        code = digest(statement.code, *codes.values())
-        run.binds |= rebound
-        run.names |= rebound | facts.binds
-        for name in rebound | {table for table, replaced in tables.items() if replaced}:
-            maker = before.get(type(lineage.namespace.get(name)).__name__)
-            body = facts.bodies.get(name) or (maker.body if maker else None)
-            earlier = before[name] if name in used and name in before else None
-            made_by = {earlier.cell or "", *earlier.made_by, *earlier.additions} if earlier else set()
-            rests_on = NONE if lineage.module(name) else origins
-            lineage.bind(
-                name, run, rests_on, "" if lineage.module(name) else code, body=body, made_by=made_by
-            )
-            if earlier and earlier.is_history and (variable := lineage.get(name)):
-                variable.is_history = _is_history(lineage.namespace.get(name))
-            self._give(run, name)
-        if statement.queries.ran:
-            for name in statement.connections & before.keys() - rebound:
-                before[name].bound = before[name].bound._replace(origins=origins)
-        changed = facts.changes | (set() if statement.failed else facts.binds)
-        emptied = {root_of(c.func) for c in facts.effects if called_name(c) == "clear" and _on_name(c)}
-        for name in (changed - rebound - statement.connections) | {t for t, new in tables.items() if not new}:
-            if name not in lineage.namespace and name not in tables:
-                continue
-            if (module := lineage.module(name)) and not (
-                module in self.modules.loaded and name in facts.stores
-            ):
-                continue
-            # What it held before is in its own parts already.
-            own = used.get(name, NONE)
-            others = (
-                origins if not own else merged([origins - own, *(o for n, o in used.items() if n != name)])
-            )
-            added = digest(statement.code, *(each for other, each in codes.items() if other != name))
-            part = Part(run.serial, others, added, name in facts.grows or name in tables)
-            if name not in before and name not in tables and not module:
-                continue  # No tracked cell made it, and each use says so.
-            variable = before.get(name) or Variable(0, bound=Part(0, NONE, "table" if name in tables else ""))
-            if name in emptied:
-                variable.bound, variable.additions = variable.bound._replace(origins=NONE), {}
-            for alias in lineage.aliases(name) if name in lineage.namespace else ():
-                if (same := lineage.get(alias)) and same is not variable:
-                    lineage.add(alias, same, run.cell, part)
-                    self._give(run, alias)
-            lineage.add(name, variable, run.cell, part)
-            self._give(run, name)
-
-    def _give(self, run: Run, name: str) -> None:
-        if (variable := self.lineage.get(name)) and variable.bound.code and not variable.is_history:
-            run.gives[name_digest(name)] = variable.code(run)
-
     def _stamp_writes(self, run: Run) -> None:
         if not run.written:
             run.origins = merged([run.origins, frozenset(run.stamps[real] for real in run.databases)])
@@ -530,7 +359,9 @@ def _code_of(node: ast.AST | None) -> str:
         return digest("")
 
 
-def _settings(names: set[str], namespace: dict[str, Any]) -> str:
+def _settings(statement: Statement, namespace: dict[str, Any]) -> str:
+    """Differs if the statement is given other plain values, or other objects."""
+
     def plain(value: Any, depth: int = 2) -> object:
         if type(value) in (list, tuple, dict) and depth:
             items = value.values() if type(value) is dict else value
@@ -538,29 +369,7 @@ def _settings(names: set[str], namespace: dict[str, Any]) -> str:
         simple = type(value) in (int, float, bool, str) or issubclass(type(value), PurePath)
         return hash(value if type(value) is not str else value[:500]) if simple else None
 
-    return repr([plain(namespace.get(name)) for name in sorted(names)])
-
-
-def _as_sent(origins: Origins) -> Origins:
-    return frozenset(Sent(each) if isinstance(each, Stamp) else each for each in origins)
-
-
-def _is_history(value: Any) -> bool:
-    if type(value) is not list or not value:
-        return False
-    last = value[-1]
-    if type(last) is dict:
-        return "role" in last or "call_id" in last
-    return type(last).__name__.endswith(("Message", "Content", "Request", "Response"))
-
-
-def _is_code(value: object) -> bool:
-    return type(value) in (FunctionType, type(len)) or issubclass(type(value), type)
-
-
-def _only_closes(facts: Facts) -> bool:
-    return bool(facts.calls) and all(called_name(call) in _CLOSES for call in facts.calls)
-
-
-def _on_name(call: ast.Call) -> bool:
-    return isinstance(getattr(call.func, "value", None), ast.Name)
+    given = [
+        (plain(namespace.get(name)), statement.before.get(name)) for name in sorted(statement.facts.uses)
+    ]
+    return repr([variable and variable.bound.serial if value is None else value for value, variable in given])

@@ -71,6 +71,8 @@ def readers_in(
                 path: object = value
             case ast.Name(name) if name in facts.uses:
                 path = names.get(name)
+            case ast.Call() as inner if called_name(inner) not in ("str", "Path", "join", "format"):
+                continue
             case _:
                 if not (accesses.read or accesses.written):
                     yield Unseen(f"what {package}'s {function} read")

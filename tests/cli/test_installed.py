@@ -36,6 +36,9 @@ def test_every_command_runs(shared, folder, server, clock):
     (folder / "a.txt").write_text("two")
     assert "a.txt (content changed)" in run("stale", status=1)
     assert "a.txt (content changed)" in run("block")
+    cell = {"cell_type": "code", "source": "print(1)", "execution_count": 1, "outputs": []}
+    (folder / "a.ipynb").write_text(json.dumps({"cells": [cell]}))
+    assert "1 not checked" in run("check", "a.ipynb", status=3)
     assert "2 messages" in run("timeline")
     assert "Hello there" in run("log")
     assert "Hello there" in run("recall", "in the last 2 hours")

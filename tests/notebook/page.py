@@ -91,7 +91,7 @@ class Page:
         return [cell for id_ in ids for cell in self.cells if cell.id == id_]
 
     def check(self, *options):
-        self.kernel.quietly(f"{NOTEBOOK}._saver.flush()")
+        self.kernel.quietly(f"{NOTEBOOK}.memory.saver.flush()")
         return CliRunner().invoke(main, ["check", str(self.path), *options])
 
 

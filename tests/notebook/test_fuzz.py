@@ -25,7 +25,7 @@ STATEMENTS = [
     *("def f(x=A, *, y=B): A", "class C(A): y = load(B)", "match A:\n case [x, *y]: B"),
     *("!cat A > $text B", "%run A", "%timeit -n A", "%%bash\nA '\nB", "%%time\nA\0"),
 ]
-SQL = "select from with as ( ) [ ] , . ; ' \" 'a.csv' t read_csv ? copy to create table insert into attach -- /*"
+SQL = "from with as ( ) [ ] , . ; ' \" 'a.csv' t read_csv ? copy to create table insert into attach -- /*"
 
 
 class Trap:

@@ -13,6 +13,7 @@ from tests.notebook.kernel import NOTEBOOK, Row
 IMPORTS = """\
 import functools, glob, pickle, sqlite3, subprocess, warnings
 from pathlib import Path
+from traceback import extract_tb
 import duckdb, h5py, pandas as pd, polars as pl, pyarrow as pa, xarray as xr
 import pyarrow.csv, pyarrow.dataset as ds, pyarrow.feather, pyarrow.parquet as pq
 files, con = {"a": "data/a.parquet"}, duckdb.connect()
@@ -91,9 +92,7 @@ def test_watching_changes_no_behaviour(data):
     assert data.run("total()").value == "[(4,)]"
     same = "all(pickle.loads(pickle.dumps(f)) is f for f in (pl.read_csv, pq.read_table, sqlite3.connect))"
     assert data.run(same).value == "True"
-    data.run(
-        "try:\n    pl.read_parquet('none')\nexcept OSError as e:\n    tb = __import__('traceback').extract_tb(e.__traceback__)"
-    )
+    data.run("try:\n    pl.read_parquet('none')\nexcept OSError as e:\n    tb = extract_tb(e.__traceback__)")
     assert data.value("[('polars' in frame.filename) for frame in tb[:2]]") == [False, True]
     data.run(f"with warnings.catch_warnings(record=True) as caught:\n    pd.read_csv({CSV!r}, skipfooter=1)")
     assert data.value("caught[0].lineno, 'since' in os.path.basename(caught[0].filename)") == (2, False)
@@ -305,7 +304,8 @@ def test_autoreload_renews_what_it_patches(kernel, folder, imports, edit):
         assert kernel.stale()["helpers.py"].variables == ["price", "x"]
     finally:
         kernel.run(
-            "%autoreload 0\n[get_ipython().magics_manager.registry['AutoreloadMagics']._reloader.modules_mtimes"
+            "%autoreload 0\n"
+            "[get_ipython().magics_manager.registry['AutoreloadMagics']._reloader.modules_mtimes"
             ".pop(name, None) for name in ('helpers', 'outer')];"
         )
 

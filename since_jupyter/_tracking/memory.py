@@ -1,0 +1,189 @@
+"""What a kernel takes over from earlier ones, and what it leaves for the next."""
+
+import atexit
+import logging
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+from since import SinceError, Store, _notebooks
+from since._decorator.plan import disabled
+from since._files import fingerprints
+from since._staleness import ABSENT, Signature
+from since._store import default_store
+from since_jupyter._report import Screen
+from since_jupyter._tracking import records, saved, stamps, survey
+from since_jupyter._tracking.lineage import Run
+from since_jupyter._tracking.stamps import NONE, merged, stamps_in
+from since_jupyter._tracking.tracker import Product, Tracker
+
+_RUNS_KEPT = 3  # Of each cell, since the saved file may show an older run than the last.
+_STRAYS_KEPT = 200  # Of cells that are not on screen: a branch or an undo may bring them back.
+_PAUSE = 0.25
+_log = logging.getLogger("since")
+
+
+class Memory:
+    """Attributes: `shown` is the plugin's screen, and `store` is None for the default one."""
+
+    def __init__(self, tracker: Tracker) -> None:
+        self.tracker = tracker
+        self.remember = True
+        self.store: Store | None = None
+        self.shown: Screen | None = None
+        self.records = records.Records()
+        self.unreadable: str | None = None
+        self.saver = Saver(self._save)
+        self._file: tuple[tuple[str, Signature | None], Screen | None] | None = None
+        self._recalled: tuple[Store, str] | None = None
+        self._past: dict[str, deque[Run]] = {}
+
+    @property
+    def path(self) -> str | None:
+        return self.tracker.places.notebook
+
+    def runs(self) -> list[Run]:
+        """Those of earlier kernels, and this one's recent ones. Needs the tracker's lock."""
+        return [*self.records.runs, *(run for runs in self._past.values() for run in runs)]
+
+    def note(self, run: Run) -> None:
+        if self.remember and self.path:
+            with self.tracker.lock:
+                self._past.setdefault(run.cell, deque(maxlen=_RUNS_KEPT)).append(run)
+            self.changed()
+
+    def saved(self) -> Screen | None:
+        if self.path is None:
+            return None
+        state = self.path, fingerprints.signature(self.path)
+        if self._file is None or self._file[0] != state:
+            try:
+                self._file = state, saved.read(self.path)
+            except SinceError:  # Not saved yet, or being saved.
+                self._file = state, self._file[1] if self._file and self._file[0][0] == self.path else None
+        return self._file[1]
+
+    def _where(self) -> tuple[Store, str] | None:
+        if not self.remember or self.path is None or disabled():
+            return None
+        return self.store or default_store(), self.path
+
+    def changed(self) -> None:
+        if self.remember and self.path:
+            self.saver.changed()
+
+    def recall(self) -> None:
+        """Load what earlier kernels left, once for each store and path."""
+        if (where := self._where()) is None or where == self._recalled:
+            return
+        tracker = self.tracker
+        with tracker.lock:
+            if where == self._recalled:
+                return
+            try:
+                found = records.load(*where, tracker.disk)
+            except records.Damaged as error:  # Nothing is lost by saving over them.
+                self._recalled, self.unreadable = where, str(error)
+                return
+            except SinceError as error:
+                self.unreadable = f"Could not read what earlier kernels recorded: {error}"
+                return
+            self._recalled, self.unreadable = where, None
+            # A notebook that was renamed keeps what it had.
+            runs = sorted([*self.records.runs, *found.runs], key=lambda run: run.at)
+            self.records = records.Records(runs, self.records.chat or found.chat)
+            for run in found.runs:  # Files and tables carry an earlier kernel's reads into this one.
+                origins = stamps.without(run.origins, {*run.written, *run.databases})
+                for stamp in stamps_in(run.origins) if run.written else ():
+                    if stamp.real in run.written and stamp.seen != ABSENT:
+                        made = tracker.products.get(stamp.real)
+                        if made is None or made.run.before_restart:
+                            tracker.products[stamp.real] = Product(stamp.seen, run, origins)
+                for name, code in run.gives.items() if run.databases else ():
+                    tracker.lineage.recall_table(name, run, origins, code)
+
+    def _save(self) -> None:
+        self.recall()
+        if (where := self._where()) is None:
+            return
+        if where != self._recalled:
+            raise SinceError(self.unreadable)  # Saving now would lose what is there.
+        tracker = self.tracker
+        with tracker.lock:
+            file = self.saved()
+            runs = self.runs()
+            kept = {cell.run for cell in survey.place(file, [], runs, file)} if file else set()
+            screens = filter(None, (file, self.shown))
+            present = {
+                key for s in screens for c in s.cells for key in (c.id, stamps.source_digest(c.source))
+            }
+            counts: dict[str, int] = {}
+            strays = 0
+            for run in sorted(runs, key=lambda run: -run.at):
+                counts[run.cell] = counts.get(run.cell, 0) + 1
+                strays += (stray := run.cell not in present and run.source_digest not in present)
+                if counts[run.cell] <= _RUNS_KEPT and (not stray or strays <= _STRAYS_KEPT):
+                    kept.add(run)
+            rows = [
+                (run, merged([tracker.origins_of_run(run), run.old_output if run.has_output else NONE]))
+                for run in sorted(runs, key=lambda run: run.at)
+                if run in kept
+            ]
+            text = records.encode(rows, self.records.chat, tracker.disk)
+        _notebooks.save(*where, text)
+        self.unreadable = None
+
+
+class Saver:
+    """Saves from a thread, soon after a change and at exit, so that no cell waits for the store."""
+
+    def __init__(self, save: Callable[[], None]) -> None:
+        self.problem: str | None = None
+        self._save = save
+        self._lock = threading.Lock()
+        self._due = threading.Event()
+        self._changed = self._closed = False
+        self._thread: threading.Thread | None = None
+        self._process = os.getpid()
+
+    def changed(self) -> None:
+        self._changed = True
+        if not self._due.is_set():
+            self._due.set()
+        if self._thread is None and not self._closed:
+            self._thread = threading.Thread(target=self._work, name="since-records", daemon=True)
+            self._thread.start()
+            atexit.register(self.flush)
+
+    def flush(self) -> None:
+        if os.getpid() != self._process:
+            return
+        with self._lock:
+            if self._changed:
+                self._changed = False
+                try:
+                    self._save()
+                    self.problem = None
+                except Exception as error:
+                    _log.debug("Remembering failed", exc_info=True)
+                    self._changed = True
+                    self.problem = f"Could not remember the cells for the next kernel: {error}"
+
+    def close(self) -> None:
+        self.flush()
+        self._closed = True
+        self._due.set()
+        atexit.unregister(self.flush)
+
+    def _work(self) -> None:
+        spent = 0.0
+        while self._due.wait() and not self._closed:
+            time.sleep(min(max(_PAUSE, 50 * spent), 3))  # Saving shares the interpreter with the cells.
+            self._due.clear()
+            if self._closed:
+                return
+            began = time.thread_time()
+            self.flush()
+            spent = time.thread_time() - began

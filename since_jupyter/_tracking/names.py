@@ -1,0 +1,231 @@
+"""Which names a statement used, bound and changed, and so what each rests on afterwards."""
+
+import ast
+import re
+from collections.abc import Container
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
+
+from since_jupyter._tracking import stamps
+from since_jupyter._tracking.accesses import Accesses
+from since_jupyter._tracking.databases import Queries
+from since_jupyter._tracking.lineage import Lineage, Part, Run, Variable, is_connection, name_digest
+from since_jupyter._tracking.modules import Modules
+from since_jupyter._tracking.stamps import (
+    FILE,
+    NONE,
+    Origins,
+    Sent,
+    Stamp,
+    Unseen,
+    digest,
+    merged,
+    stamps_in,
+)
+from since_jupyter._tracking.syntax import Facts, called_name, root_of
+
+CLOSES = frozenset({"close", "closing", "commit", "dispose", "checkpoint"})
+_RESULTS = re.compile(r"_{1,3}|_\d+|Out|_oh")
+_LAZY = re.compile(r"LazyFrame|\w*Relation|\w*Data(set|Array)|(Parquet|Excel|Npz)?File|HDFStore|memmap")
+_UNTRACKED = frozenset({Unseen("where a value came from that no tracked cell made")})
+
+
+@dataclass
+class Statement:
+    run: Run
+    facts: Facts
+    code: str
+    accesses: Accesses
+    queries: Queries = field(init=False)
+    before: dict[str, Variable] = field(default_factory=dict)  # Those that it uses or may bind, as they were.
+    identities: dict[str, int] = field(default_factory=dict)
+    results: list[Origins] = field(default_factory=list)  # Of values that have no `Variable`.
+    connections: set[str] = field(default_factory=set)
+    settings: str = ""  # Stands for the values that it was given.
+    chats: bool = False
+    failed: bool = False
+
+
+class Names:
+    """Keeps the lineage in step with the namespace."""
+
+    def __init__(self, lineage: Lineage, modules: Modules, hidden: Container[str]) -> None:
+        self.lineage = lineage
+        self.modules = modules
+        self.results: dict[int, Origins] = {}  # Of `Out`, by identity.
+        self._hidden = hidden  # IPython's own names.
+
+    def use(self, statement: Statement, name: str) -> None:
+        """Note a name's value as it is before the statement. A query may name one as it runs."""
+        statement.facts.uses.add(name)
+        namespace = self.lineage.namespace
+        value = namespace.get(name)
+        if _RESULTS.fullmatch(name) and name in namespace and not self.lineage.get(name):
+            results = list(value.values()) if name in ("Out", "_oh") and type(value) is dict else [value]
+            statement.results += (self.results.get(id(each), NONE) for each in results)
+        elif variable := self.lineage.get(name):
+            statement.before.setdefault(name, variable)
+            if _LAZY.fullmatch(type(value).__name__):  # It reads its files only now.
+                for stamp in stamps_in(variable.origins()):
+                    if stamp.kind == FILE and stamp.how == stamps.READ:
+                        statement.accesses.stamp(stamp.path, stamp.real)
+        elif name in namespace and name not in self._hidden and not statement.facts.setup:
+            imported = self.lineage.module(name) or (is_code(value) and value.__module__ != "__main__")
+            if not imported:
+                statement.results.append(_UNTRACKED)
+        if is_connection(value):
+            statement.connections.add(name)
+
+    def used(self, statement: Statement) -> dict[str, Origins]:
+        run, facts, lineage = statement.run, statement.facts, self.lineage
+        used = {}
+        for name in facts.uses:
+            variable = statement.before.get(name)
+            if name in statement.connections and (statement.queries.ran or _only_closes(facts)):
+                continue  # A connection holds only its last result.
+            if variable and statement.chats and _is_history(lineage.namespace.get(name)):
+                variable.is_history = True
+            used[name] = self.origins_of(name, variable, run)
+            if variable is None or variable.is_history or not variable.bound.code:  # Imports have none.
+                continue
+            cells = {cell for cell, _ in variable.parts(run) if cell}
+            run.follows |= cells
+            builds_on = name in facts.grows or (name in facts.binds and name not in statement.connections)
+            if builds_on or statement.queries.tables.get(name) is False:
+                run.rebuilds |= cells | variable.made_by
+            if (key := name_digest(name)) not in run.gives and name not in statement.connections:
+                run.takes.setdefault(key, variable.code(run))
+            if name not in run.binds and variable.cell != run.cell and name in lineage.namespace:
+                run.inputs.setdefault(name, variable.cell)
+        return used
+
+    def rebound(self, statement: Statement) -> set[str]:
+        facts, lineage, before = statement.facts, self.lineage, statement.before
+        namespace = lineage.namespace
+        if facts.opaque:  # But for what a statement inside it has bound.
+            names = {n for n in list(namespace) if n[:1] != "_" and lineage.get(n) in (None, before.get(n))}
+        else:
+            names = facts.binds | facts.declared_global
+        moved = {n for n in names if n in namespace and id(namespace[n]) != statement.identities.get(n)}
+        if statement.failed:
+            return moved
+        # Running a cell again may give a name the very same object: a small number, a module.
+        run = statement.run
+        same = {
+            name
+            for name in (names - facts.uses) & before.keys()
+            if before[name].cell == run.cell and before[name].bound.serial != run.serial
+            if not lineage.is_mutable(name) or lineage.module(name)
+        }
+        return moved | same | facts.certain
+
+    def bind_imports(
+        self, statement: Statement, node: ast.Import | ast.ImportFrom, rebound: set[str], own: Origins
+    ) -> None:
+        """These follow their module as it is reloaded, so they take no origins of their own."""
+        run = statement.run
+        run.binds |= rebound
+        run.names |= rebound
+        source = getattr(node, "module", None) or ""
+        if statement.failed:
+            run.origins = merged([run.origins, own, self.modules.exactly(statement.facts.imports)])
+        for name in rebound:
+            if module := self.lineage.module(name):
+                run.modules.add(module)
+                self.lineage.bind(name, run, NONE)
+            else:
+                taken = self.modules.take(source, self.lineage.namespace.get(name))
+                run.imported += [taken] if taken else []
+                self.lineage.bind(name, run, NONE, taken=taken)
+
+    def bind_and_change(
+        self, statement: Statement, rebound: set[str], origins: Origins, used: dict[str, Origins]
+    ) -> None:
+        run, facts, lineage, before = statement.run, statement.facts, self.lineage, statement.before
+        tables = statement.queries.tables
+        codes = {
+            n: before[n].code(run) for n in sorted(used.keys() & before.keys()) if not before[n].is_history
+        }
+        code = digest(statement.code, *codes.values())
+        run.binds |= rebound
+        run.names |= rebound | facts.binds
+        for name in rebound | {table for table, replaced in tables.items() if replaced}:
+            maker = before.get(type(lineage.namespace.get(name)).__name__)
+            body = facts.bodies.get(name) or (maker.body if maker else None)
+            earlier = before[name] if name in used and name in before else None
+            made_by = {earlier.cell or "", *earlier.made_by, *earlier.additions} if earlier else set()
+            rests_on = NONE if lineage.module(name) else origins
+            lineage.bind(
+                name, run, rests_on, "" if lineage.module(name) else code, body=body, made_by=made_by
+            )
+            if earlier and earlier.is_history and (variable := lineage.get(name)):
+                variable.is_history = _is_history(lineage.namespace.get(name))
+            self._give(run, name)
+        if statement.queries.ran:
+            for name in statement.connections & before.keys() - rebound:
+                before[name].bound = before[name].bound._replace(origins=origins)
+        changed = facts.changes | (set() if statement.failed else facts.binds)
+        emptied = {root_of(c.func) for c in facts.effects if called_name(c) == "clear" and _on_name(c)}
+        for name in (changed - rebound - statement.connections) | {t for t, new in tables.items() if not new}:
+            if name not in lineage.namespace and name not in tables:
+                continue
+            if (module := lineage.module(name)) and not (
+                module in self.modules.loaded and name in facts.stores
+            ):
+                continue
+            # What it held before is in its own parts already.
+            own = used.get(name, NONE)
+            others = (
+                origins if not own else merged([origins - own, *(o for n, o in used.items() if n != name)])
+            )
+            added = digest(statement.code, *(each for other, each in codes.items() if other != name))
+            part = Part(run.serial, others, added, name in facts.grows or name in tables)
+            if name not in before and name not in tables and not module:
+                continue  # No tracked cell made it, and each use says so.
+            variable = before.get(name) or Variable(0, bound=Part(0, NONE, "table" if name in tables else ""))
+            if name in emptied:
+                variable.bound, variable.additions = variable.bound._replace(origins=NONE), {}
+            for alias in lineage.aliases(name) if name in lineage.namespace else ():
+                if (same := lineage.get(alias)) and same is not variable:
+                    lineage.add(alias, same, run.cell, part)
+                    self._give(run, alias)
+            lineage.add(name, variable, run.cell, part)
+            self._give(run, name)
+
+    def _give(self, run: Run, name: str) -> None:
+        if (variable := self.lineage.get(name)) and variable.bound.code and not variable.is_history:
+            run.gives[name_digest(name)] = variable.code(run)
+
+    def origins_of(self, name: str, variable: Variable | None, run: Run | None = None) -> Origins:
+        parts = [variable.origins(run)] if variable else []
+        if module := self.lineage.module(name):
+            parts.append(self.modules.origins([module]))
+        elif variable and variable.taken:
+            parts.append(self.modules.behind(variable.taken))
+        return merged(parts)
+
+
+def as_sent(origins: Origins) -> Origins:
+    return frozenset(Sent(each) if isinstance(each, Stamp) else each for each in origins)
+
+
+def _is_history(value: Any) -> bool:
+    if type(value) is not list or not value:
+        return False
+    last = value[-1]
+    if type(last) is dict:
+        return "role" in last or "call_id" in last
+    return type(last).__name__.endswith(("Message", "Content", "Request", "Response"))
+
+
+def is_code(value: object) -> bool:
+    return type(value) in (FunctionType, type(len)) or issubclass(type(value), type)
+
+
+def _only_closes(facts: Facts) -> bool:
+    return bool(facts.calls) and all(called_name(call) in CLOSES for call in facts.calls)
+
+
+def _on_name(call: ast.Call) -> bool:
+    return isinstance(getattr(call.func, "value", None), ast.Name)
