@@ -5,6 +5,7 @@ import json
 import threading
 from collections.abc import Callable
 from typing import Any
+from weakref import ref
 
 from blake3 import blake3
 
@@ -87,7 +88,7 @@ class OutputWatcher:
         self._session = session
         self._finished = finished
         self._lock = threading.Lock()
-        self._pending: dict[str, tuple[Run, Outputs]] = {}
+        self._pending: dict[str, tuple[ref[Run], Outputs]] = {}
         self._shadowed = vars(session).get("send")
         self._send = session.send
         session.send = self._heard
@@ -104,15 +105,16 @@ class OutputWatcher:
         if not from_start:
             outputs.add("clear_output", {})
         with self._lock:
-            self._pending.setdefault(request, (run, outputs))
+            self._pending.setdefault(request, (ref(run), outputs))
             if len(self._pending) > _MOST_PENDING:
                 del self._pending[next(iter(self._pending))]
 
     def _heard(self, *args: Any, **kwargs: Any) -> Any:
         message = self._send(*args, **kwargs)
         try:
-            if found := self._pending.get(message["parent_header"].get("msg_id")):
-                run, outputs = found
+            found = self._pending.get(message["parent_header"].get("msg_id"))
+            if found and (run := found[0]()):
+                outputs = found[1]
                 kind = message["header"]["msg_type"]
                 with self._lock:
                     outputs.add(kind, message["content"])

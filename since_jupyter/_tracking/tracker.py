@@ -136,7 +136,7 @@ class Tracker:
             if facts.setup:  # `%since track`
                 run.declared = merged([run.declared, read])
             imported = self._imported(statement, read)
-            own = merged([read, self._carried(statement, read), self._unseen(statement), run.declared])
+            own = merged([read, self._carried(statement), self._unseen(statement), run.declared])
             used = self.names.used(statement)
             if statement.chats:
                 run.chats = True
@@ -220,11 +220,12 @@ class Tracker:
         self._mark(read.values())
         return merged(parts)
 
-    def _carried(self, statement: Statement, read: Origins) -> Origins:
+    def _carried(self, statement: Statement) -> Origins:
         """Old content that a cache gave in place of a read."""
         facts, renewed = statement.facts, statement.accesses.read.keys()
         if not facts.calls:
             return NONE
+        read: Origins = frozenset(statement.accesses.read.values())
         carried = []
         # The same code, given the same values, that read nothing in place of what it read last time.
         settings, earlier = self._last_read.get(statement.code, ("", NONE))
@@ -247,8 +248,11 @@ class Tracker:
             if cell and kept[name]:
                 statement.run.rebuilds.add(cell)
         if (found := merged(carried)) or read:
-            self._last_read[statement.code] = statement.settings, frozenset(stamps_in(merged([found, read])))
-        return found
+            self._last_read[statement.code] = statement.settings, merged([found, read])
+        made = ((self.products.get(stamp.real), stamp.seen) for stamp in stamps_in(found))
+        return merged(
+            [found, *(product.origins for product, seen in made if product and product.version == seen)]
+        )
 
     def _caches(self, statement: Statement) -> Iterator[tuple[str, dict[str, Origins], str | None]]:
         for name in statement.facts.uses & statement.before.keys():

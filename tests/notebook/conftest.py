@@ -6,7 +6,8 @@ from tests.notebook.page import Page
 _RESET = """\
 %unload_ext since_jupyter
 %reset -f
-import os, sys
+import gc, os, sys
+gc.freeze()  # Else each reset walks through every library.
 os.chdir({folder!r})
 os.environ.pop("JPY_SESSION_NAME", None)
 for name, module in list(sys.modules.items()):
@@ -14,7 +15,7 @@ for name, module in list(sys.modules.items()):
         del sys.modules[name]
 sys.path_importer_cache.clear()
 get_ipython().config.pop("Since", None)
-del name, module
+del gc, name, module
 """
 
 

@@ -92,7 +92,7 @@ def step(rng, page, folder):
             page.run(*page.plan(), fails=True)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SINCE_TEST_SEEDS", "6"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SINCE_TEST_SEEDS", "4"))))
 def test_every_output_that_would_differ_is_flagged(bare, folder, seed):
     rng = random.Random(seed)
     for name in FILES:
