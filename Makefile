@@ -1,6 +1,7 @@
 # Needs only Python 3.11 or newer. To use another: make test PYTHON=python3.13 VENV=.venv-3.13
 PYTHON ?= python3
 VENV ?= .venv
+EXTRA ?= dev
 DEMO_VENV ?= .venv-demo
 # How many processes run the tests. 0 runs them in pytest's own, as --pdb needs.
 JOBS ?= auto
@@ -54,7 +55,7 @@ lint: $(VENV)/.installed
 	$(VENV)/bin/lint-imports
 
 BENCHMARKS ?= turn_cost scan_cost reads_cost footprint block_size notebook_cost view_cost guard mcp_cost \
-	memory_cost recall_cost request_cost postgres_cost hook_cost import_speed faults
+	memory_cost recall_cost request_cost integration_cost postgres_cost hook_cost import_speed faults
 
 bench: $(VENV)/.installed .venv-pysince/.installed
 	@for name in $(BENCHMARKS); do echo "== $$name"; $(VENV)/bin/python -m benchmarks.$$name || exit; done
@@ -66,7 +67,7 @@ bench: $(VENV)/.installed .venv-pysince/.installed
 	@touch $@
 
 $(DEMO_VENV)/.installed: REQUIREMENT = .
-$(VENV)/.installed: REQUIREMENT = .[dev]
+$(VENV)/.installed: REQUIREMENT = .[$(EXTRA)]
 # Even an editable install copies the JupyterLab plugin.
 $(VENV)/.installed: $(wildcard since_jupyter/labextension/*)
 

@@ -8,6 +8,7 @@ from since._errors import FileError, NotTracked, SinceError, SinceWarning, Store
 if TYPE_CHECKING:
     from since._block import Context, brief
     from since._decorator.decorator import since_time
+    from since._decorator.wrap import wrap
     from since._session import Session, Turn, current_session, unrecorded
     from since._staleness import Drift, DriftKind, StaleSource
     from since._store import Store
@@ -36,6 +37,7 @@ __all__ = [
     "current_session",
     "since_time",
     "unrecorded",
+    "wrap",
 ]
 
 # Loaded on first use, so that a program pays only for what it uses.
@@ -55,6 +57,7 @@ _HOMES = {
     "current_session": "since._session",
     "unrecorded": "since._session",
     "since_time": "since._decorator.decorator",
+    "wrap": "since._decorator.wrap",
 }
 
 

@@ -115,7 +115,7 @@ class Session:
 
         It holds for this thread or task and the tasks that it starts, and for no other.
         """
-        return _Setting((_used, self), (_current, lambda: self))
+        return _Setting((_used, self), (_current, lambda: self), (_nested, False))
 
     def record(self, role: str, text: str, at: datetime | None = None) -> Message:
         """Store a message that did not pass through `prepare` or the decorator.
@@ -247,6 +247,7 @@ def _bounds(
 _current: ContextVar[Callable[[], Session]] = ContextVar("since_current")
 _used: ContextVar[Session | None] = ContextVar("since_used", default=None)
 _unrecorded = ContextVar("since_unrecorded", default=False)
+_nested = ContextVar("since_nested", default=False)
 
 
 def current_session() -> Session:
@@ -257,8 +258,8 @@ def current_session() -> Session:
     """
     if (find := _current.get(None)) is None:
         raise UsageError(
-            "current_session() works only inside a call of a @since_time function, or under session.use(). "
-            "Elsewhere use store.session(id), or the function's .session."
+            "current_session() works only inside a call of a @since_time function, in an integration's "
+            "tools, or under session.use(). Elsewhere use store.session(id), or the function's .session."
         )
     return find()
 
@@ -433,7 +434,12 @@ class Current(_Setting):
     """Makes a session the current one inside a `with`. It is found only if someone asks."""
 
     def __init__(self, find: Callable[[], Session]) -> None:
-        super().__init__((_current, find))
+        super().__init__((_current, find), (_nested, True))
+
+
+def is_nested() -> bool:
+    """Whether this code runs for a turn that a face has taken already, and has chosen no session since."""
+    return _nested.get()
 
 
 def used_session() -> Session | None:

@@ -64,7 +64,7 @@ def _markers(function):
 
 def pytest_configure(config):
     config.addinivalue_line(
-        "markers", "slow: starts a process, a kernel or a browser; CI runs it on one Python"
+        "markers", "slow: needs a process, a kernel, a browser or a framework; CI runs it on one Python"
     )
     config.addinivalue_line("markers", "alone: stops the PostgreSQL server, so no other test runs meanwhile")
 

@@ -4,6 +4,16 @@ from datetime import UTC, datetime, timedelta
 
 HEADER = "[Context when this message was sent]"
 
+# Keeps the frameworks from tracing, reporting and downloading.
+OFFLINE = {
+    "GRADIO_ANALYTICS_ENABLED": "False",
+    "LANGSMITH_TRACING": "false",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "PYDANTIC_AI_NO_BANNER": "1",
+    "STREAMLIT_BROWSER_GATHER_USAGE_STATS": "false",
+}
+
 
 class Clock:
     """A clock that moves only when told to."""

@@ -1,1 +1,1 @@
-"""`@since_time`: finding a call's conversation, and passing it through a turn."""
+"""`@since_time` and `wrap`: finding a call's conversation, and passing it through a turn."""

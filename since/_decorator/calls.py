@@ -5,17 +5,20 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from inspect import Parameter
 from operator import is_
+from types import MethodType
 from typing import Any, NamedTuple
 
-from since._decorator.plan import Plan, passing
+from since._decorator.plan import Choice, Plan, passing
 from since._errors import UsageError, warn
 from since._session import Current, Session, Turn, begin_turn, passing_turn
 from since._threads import off_loop
 from since._turns.conversation import Conversation
 from since._turns.options import Options
 from since._turns.replies import Readers
+from since._turns.streams import request_name
 
 _USUAL_NAMES = ("messages", "input", "contents", "prompt")
+_SDKS = ("openai.", "anthropic.")
 _HISTORY_NAMES = ("history", "chat_history")
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -104,6 +107,18 @@ def _refuse_split_history(names: list[str], function_name: str) -> None:
         )
 
 
+def gives_async_manager(function: Any) -> bool:
+    """An async client's own `stream` or `with_streaming_response` method. Calling one sends nothing."""
+    if type(function) is MethodType:
+        named = function.__name__ == "stream" and type(function.__self__).__name__.startswith("Async")
+    else:
+        named = "AsyncResponseContextManager" in getattr(getattr(function, "__code__", None), "co_names", ())
+    home = getattr(function, "__globals__", {}).get("__name__", "")
+    if home == "since._decorator.wrap":
+        return gives_async_manager(function.__wrapped__)
+    return named and home.startswith(_SDKS)
+
+
 class Callee(NamedTuple):
     """A decorated function."""
 
@@ -115,9 +130,14 @@ class Callee(NamedTuple):
 
 
 class Call:
-    """Carries a call from its arguments to its turn. Only `prepare` blocks."""
+    """Carries a call from its arguments to its turn. Only `prepare` blocks.
 
-    def __init__(self, callee: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    `chosen` is given where the session was settled by an earlier call.
+    """
+
+    def __init__(
+        self, callee: Callee, args: tuple[Any, ...], kwargs: dict[str, Any], chosen: Choice | None = None
+    ) -> None:
         self.args, self.kwargs = args, kwargs
         self._callee = callee
         self._options: Options | None = None
@@ -126,8 +146,9 @@ class Call:
         self._session: Session | None = None
         self._used = callee.plan.used()
         self._found: Found | None = None
-        if not passing():
-            self._session, self._options = callee.plan.choose(callee.name, callee.default_id, args, kwargs)
+        if chosen or not passing():
+            chosen = chosen or callee.plan.choose(callee.name, callee.default_id, args, kwargs)
+            self._session, self._options = chosen
             self._found = find(callee.places, args, kwargs)
             # The caller may add to its list while a thread prepares the request.
             self._snapshot = (
@@ -163,6 +184,47 @@ class Call:
 
     async def aprepare(self) -> Turn[Any]:
         return self.prepare() if self._options is None else await off_loop(self.prepare)
+
+    def run(self, function: Callable[..., Any]) -> Any:
+        turn = self.prepare()
+        with self.scope():
+            result = function(*self.args, **self.kwargs)
+        return turn.watch(result)
+
+    async def arun(self, function: Callable[..., Any]) -> Any:
+        turn = await self.aprepare()
+
+        async def run() -> Any:
+            result = function(*self.args, **self.kwargs)
+            return await result if inspect.isawaitable(result) else result
+
+        return await turn.watch(run())
+
+    def run_on_entry(self, function: Callable[..., Any]) -> Any:
+        """For a function that `gives_async_manager`: the turn is prepared, off the loop, by `async with`.
+
+        The caller gets the SDK's own manager, made without messages, whose request is replaced.
+        """
+        if self._options is None or self._found is None:
+            return self.run(function)
+        # Both calls need them.
+        self.kwargs = {name: list(v) if isinstance(v, Iterator) else v for name, v in self.kwargs.items()}
+        self._found = found = find(self._callee.places, self.args, self.kwargs) or self._found
+        args, kwargs = found.put([], self.args, self.kwargs)
+        with self.scope():
+            manager = function(*args, **kwargs)
+        if (name := request_name(manager)) is None:
+            return self.run(function)
+
+        async def request() -> Any:
+            turn = await self.aprepare()
+            with self.scope():
+                real = function(*self.args, **self.kwargs)
+            return await turn.watch(getattr(real, name))
+
+        getattr(manager, name).close()
+        setattr(manager, name, request())
+        return manager
 
     def scope(self) -> "_Scope":
         """Entered whenever the function's own code runs."""

@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
 
 from since._backend import SessionId
-from since._decorator.calls import Call, Callee, places
+from since._decorator.calls import Call, Callee, gives_async_manager, places
 from since._decorator.plan import Plan
-from since._errors import UsageError
+from since._errors import UsageError, warn
 from since._files.tool_calls import PathsOf
 from since._session import Session
 from since._store import Store
@@ -27,6 +27,16 @@ F_co = TypeVar("F_co", bound=Callable[..., Any], covariant=True)
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
+
+# The calls that run a whole agent, by package, and what to use in place of decorating them.
+_OUTER_CALLS = {
+    "langgraph": (("invoke", "ainvoke", "stream", "astream", "astream_events"), "langchain.SinceMiddleware"),
+    "pydantic_ai": (
+        ("run", "run_sync", "run_stream", "run_stream_sync", "run_stream_events", "iter"),
+        "pydantic_ai.SinceCapability",
+    ),
+    "agents": (("run", "run_sync", "run_streamed"), "openai_agents.SinceRunner"),
+}
 
 
 class Decorated(Protocol[F_co]):
@@ -157,6 +167,7 @@ def since_time(
                 f"since_time decorates a function, not {function!r}. Pass its options by keyword."
             )
         name = _name_of(function)
+        _warn_if_outer_call(function, name)
         default_id = plan.default_id(name)
         readers = Readers(name, plan.options)
         wrapper = _wrapper(function, Callee(name, places(function, name, arg), default_id, plan, readers))
@@ -178,7 +189,19 @@ def _name_of(function: Any) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
+def _warn_if_outer_call(function: Any, name: str) -> None:
+    module = str(getattr(_code_behind(function), "__module__", ""))
+    names, remedy = _OUTER_CALLS.get(package := module.partition(".")[0], ((), ""))
+    if name in names and (package != "agents" or module == "agents.run"):  # Apps have an `agents` too.
+        warn(
+            f"{name} runs a whole agent, so decorating it writes context blocks into the framework's own "
+            f"history and misses its tool loop. Use since.integrations.{remedy} instead."
+        )
+
+
 def _wrapper(function: Function, callee: Callee) -> Function:
+    if gives_async_manager(function):
+        return lambda *args, **kwargs: Call(callee, args, kwargs).run_on_entry(function)
     outer = _code_behind(function)
     inner = _code_behind(inspect.unwrap(outer))
     if inspect.iscoroutinefunction(outer):
@@ -211,25 +234,14 @@ def _makes_manager(function: Any) -> bool:
 
 def _plain(function: Function, callee: Callee) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        call = Call(callee, args, kwargs)
-        turn = call.prepare()
-        with call.scope():
-            result = function(*call.args, **call.kwargs)
-        return turn.watch(result)
+        return Call(callee, args, kwargs).run(function)
 
     return wrapper
 
 
 def _coroutine(function: Function, callee: Callee) -> Function:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        call = Call(callee, args, kwargs)
-        turn = await call.aprepare()
-
-        async def run() -> Any:
-            result = function(*call.args, **call.kwargs)
-            return await result if inspect.isawaitable(result) else result
-
-        return await turn.watch(run())
+        return await Call(callee, args, kwargs).arun(function)
 
     return wrapper
 

@@ -4,16 +4,34 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from since._backend import Settings, session_name
+from since._backend import SessionId, Settings, session_name
 from since._errors import SinceError, StoreError, UsageError, warn
 from since._session import Session, is_unrecorded, used_session, with_settings
 from since._store import Store, default_store, keeps_text, scratch_store, session_in
-from since._time import zone_name
-from since._turns.options import Options
+from since._time import Duration, Zone, zone_name
+from since._turns.options import Options, TurnOptions
 
 _OWN_OPTIONS = ("store", "session_id", "timezone", "sitting_gap")
+
+
+class SinceOptions(TurnOptions, total=False):
+    """The options of `since_time`, for the faces that take them as `**options`."""
+
+    store: Store | Callable[[], Store] | None
+    session_id: SessionId | Callable[..., SessionId] | None
+    timezone: Zone | Callable[..., Zone | None] | None
+    sitting_gap: Duration | None
+    compact: bool
+    strict: bool
+
+
+class Choice(NamedTuple):
+    """A call's session, and its turn's options: None where it must only pass through."""
+
+    session: Session
+    options: Options | None
 
 
 def disabled() -> bool:
@@ -65,9 +83,15 @@ class Plan:
         return session_in(self._store_now, session_id, self._settings)
 
     def choose(
-        self, name: str, default_id: str, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Session, Options | None]:
-        """The session of one call of `name`, and its turn's options: None where it must only pass through."""
+        self,
+        name: str,
+        default_id: str,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        *,
+        shared: bool = True,
+    ) -> Choice:
+        """For one call of `name`. `shared` says that every caller has the same `default_id`."""
         settings, options = self._settings, self.options
         if self._timezone is not None:
             try:
@@ -78,8 +102,8 @@ class Plan:
                 cause = error if isinstance(error, UsageError) else f"It raised {error!r}."
                 warn(f"The timezone callable of {name} gave no zone, so the time is told in UTC. {cause}")
         if (used := self.used()) is not None:
-            return with_settings(used, settings), options
-        if self.session_id is None:
+            return Choice(with_settings(used, settings), options)
+        if self.session_id is None and shared:
             options = options._replace(shared=True)
         session_id = self.chosen_id(default_id, args, kwargs)
         try:
@@ -89,8 +113,8 @@ class Plan:
                 raise
             # No store that it gave before may stand in: that could be another tenant's.
             warn(f"{name} was called without context blocks. {error}")
-            return self.session(session_id), None
-        return session_in(lambda: store, session_id, settings), options
+            return Choice(self.session(session_id), None)
+        return Choice(session_in(lambda: store, session_id, settings), options)
 
     def used(self) -> Session | None:
         """The session of an enclosing `Session.use`, where the options name none."""

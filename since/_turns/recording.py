@@ -120,7 +120,7 @@ class Recording:
         node.lineage = self._lineage(path[::-1])
         path.append(node)
         self._follow(path, attempt[-1] if attempt else None)
-        if self.conversation.steps[-1].human:
+        if self.conversation.steps[-1].human and not self.conversation.asked.mid_run:
             self._human_turn(path, attempt[-1] if attempt and attempt[-1].reply is None else None)
         else:
             self._tool_round(path, attempt[-1] if attempt else None)
@@ -142,15 +142,19 @@ class Recording:
         return attempt
 
     def _continued(self) -> list[Node] | None:
-        """The path of an answered request that this one only extends by the start of its reply."""
-        if not self.conversation.prefilled:
-            return None
+        """The path of an answered request that this one only extends by the start of its reply.
+
+        A handoff that drops the tool calls sends it again as it was.
+        """
         steps = self.conversation.steps
+        handed_off = self.conversation.asked.mid_run and steps[-1].human and len(steps[-1].preceding) <= SIZE
+        if not self.conversation.prefilled and not handed_off:
+            return None
         path = [node for node in self._matcher.history(len(steps)) if node is not None]
         if len(path) < len(steps):
             return None
         last = path[-1]
-        if not last.prefilled and last.id == self.state.last_turn:
+        if handed_off or (not last.prefilled and last.id == self.state.last_turn):
             return path
         # After a second pause, the caller resends more than the last piece.
         given = last.reply or b""
@@ -223,7 +227,9 @@ class Recording:
         node.idle_since = state.totals.last_at
         self._resume(node, attempt if attempt and attempt.reply is None else None)
         # The reply belongs to the human turn that began the loop.
-        slot = path[-2].reply_slot if len(path) > 1 else None
+        step = self.conversation.steps[-1]
+        follows_calls = not step.human or len(step.preceding) > SIZE
+        slot = path[-2].reply_slot if len(path) > 1 and follows_calls else None
         node.reply_slot = slot or (attempt and attempt.reply_slot) or messages.reserve_id(state)
         out_of_date = self._out_of_date(path)
         if node.form == CLOSED:

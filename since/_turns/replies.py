@@ -325,15 +325,12 @@ class Watcher:
         """`.stream()` and `with_streaming_response` keep the request in a private attribute until entered."""
         if not hasattr(type(manager), "__enter__") and not hasattr(type(manager), "__aenter__"):
             return False
-        for name, request in getattr(manager, "__dict__", {}).items():
-            if name.endswith(("_api_request", "_request_func")):
-                if inspect.isawaitable(request):
-                    setattr(manager, name, self.awaited(request))
-                    return True
-                if callable(request):
-                    setattr(manager, name, partial(self._called, request))
-                    return True
-        return False
+        if (name := streams.request_name(manager)) is None:
+            return False
+        request = getattr(manager, name)
+        waits = inspect.isawaitable(request)
+        setattr(manager, name, self.awaited(request) if waits else partial(self._called, request))
+        return True
 
     def _called(self, request: Callable[[], Any]) -> Any:
         return self.watch(request())

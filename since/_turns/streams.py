@@ -125,6 +125,15 @@ def _source_name(stream: Any) -> str | None:
     return next((name for name in names if has(stream, name) and is_generator(getattr(stream, name))), None)
 
 
+def request_name(manager: Any) -> str | None:
+    """Where an SDK's context manager keeps its request until it is entered. This is private too."""
+    for name, request in getattr(manager, "__dict__", {}).items():
+        sendable = inspect.isawaitable(request) or callable(request)
+        if sendable and name.endswith(("_api_request", "_request_func")):
+            return str(name)
+    return None
+
+
 def tap_sdk_stream(stream: Any, listener: Listener) -> None:
     if name := _source_name(stream):
         setattr(stream, name, tap_generator(getattr(stream, name), listener))

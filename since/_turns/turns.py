@@ -72,7 +72,7 @@ class Prepared:
     reply_slot: int | None = None
     new_slot = False  # It was reserved for this request.
     told: Sequence[FileRecord] = ()  # The stale files that its block names.
-    output_tool = ""
+    output_tools: tuple[str, ...] = ()
     files: RequestFiles | None = None
     path: Sequence[Node | None] = ()  # The turn behind each step, where there is one.
     stale_items = 0
@@ -86,7 +86,7 @@ class Prepared:
         """Store the reply, replacing any stored before. A failure never costs the caller the reply."""
         if not self.key or reply.failed:
             return
-        reply = reply.answered_through(self.output_tool)
+        reply = reply.answered_through(*self.output_tools)
         backend = self.handle.backend
         calling = None
         if self.files is not None and reply.calls_tools:
@@ -262,7 +262,7 @@ def _stored(
     prepared.key, prepared.node, prepared.reply_slot = state.key, path[-1] if path else None, slot
     prepared.told, prepared.message_count = recording.told, state.totals.messages
     prepared.new_slot = (slot or 0) > last_message
-    prepared.output_tool = conversation.asked.output_tool
+    prepared.output_tools = conversation.asked.output_tools
     prepared.files = files if path else None
     prepared.path, prepared.stale_items = path, recording.stale_items
     return prepared

@@ -5,6 +5,8 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support import OFFLINE
+
 PIECES = ("Hello ", "there.")
 REPLY = "".join(PIECES)
 _MESSAGE = {"role": "assistant", "content": REPLY}
@@ -20,6 +22,13 @@ def _openai(request):
         for piece in PIECES
     ]
     return "text/event-stream", "".join(f"data: {data}\n\n" for data in (*map(json.dumps, chunks), "[DONE]"))
+
+
+def _responses(request):
+    content = [{"type": "output_text", "text": REPLY, "annotations": []}]
+    message = {"id": "1", "type": "message", "role": "assistant", "status": "completed", "content": content}
+    base = {"id": "1", "object": "response", "created_at": 0, "model": request["model"]}
+    return "application/json", json.dumps({**base, "status": "completed", "output": [message]})
 
 
 def _anthropic(request):
@@ -40,7 +49,12 @@ def _ollama(request):
     return "application/json", json.dumps({"model": request["model"], "message": _MESSAGE, "done": True})
 
 
-_ROUTES = {"/v1/chat/completions": _openai, "/v1/messages": _anthropic, "/api/chat": _ollama}
+_ROUTES = {
+    "/v1/chat/completions": _openai,
+    "/v1/responses": _responses,
+    "/v1/messages": _anthropic,
+    "/api/chat": _ollama,
+}
 
 
 @contextmanager
@@ -65,6 +79,7 @@ def serving():
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
         environment = {
+            **OFFLINE,
             "OPENAI_BASE_URL": f"{url}/v1",
             "OPENAI_API_KEY": "test",
             "ANTHROPIC_BASE_URL": url,

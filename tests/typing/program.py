@@ -117,3 +117,9 @@ def mistakes_are_errors(bot: Bot) -> None:
     since_time(compact="yes")  # type: ignore[call-overload]
     print(chat.sesion)  # type: ignore[attr-defined]
     print(since.Stor)  # type: ignore[attr-defined]
+
+
+wrapped = since.wrap(AsyncOpenAI(), store=store, session_id=lambda **kwargs: "alice", compact=True)
+assert_type(wrapped, AsyncOpenAI)
+since.wrap(OpenAI(), sesion_id="alice")  # type: ignore[call-arg]
+since.wrap(OpenAI(), history="all")  # type: ignore[arg-type]

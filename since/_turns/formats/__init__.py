@@ -134,7 +134,8 @@ class Asked(NamedTuple):
 
     provider_holds_history: bool = False
     compaction: bool = False  # It asks for a summary of the history, and for no answer.
-    output_tool: str = ""  # The tool that the model has to call, whose arguments are then its answer.
+    output_tools: tuple[str, ...] = ()  # Where the model calls one, its arguments are the answer.
+    mid_run: bool = False  # A framework is still answering the person, so a newer "user" is someone else.
 
 
 def read_arguments(arguments: Mapping[str, Any]) -> Asked:
@@ -147,7 +148,8 @@ def read_arguments(arguments: Mapping[str, Any]) -> Asked:
             _openai_conversation(arguments),
         )
         compaction = field(arguments, "compaction", "type") == "summarize"
-        return Asked(any(map(string, held)), compaction, _forced_tool(arguments))
+        tool = _forced_tool(arguments)
+        return Asked(any(map(string, held)), compaction, (tool,) if tool else ())
     return Asked()
 
 

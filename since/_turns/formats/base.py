@@ -72,9 +72,9 @@ class Reply(NamedTuple):
         calls = tuple(calls)
         return cls(text, paused or bool(calls), calls, edge=edge)
 
-    def answered_through(self, tool: str) -> "Reply":
-        """Structured output: where its only call is to this tool, the arguments are the answer."""
-        if self.calls_tools and len(self.calls) == 1 and self.calls[0].name == tool:
+    def answered_through(self, *tools: str) -> "Reply":
+        """Structured output: where its only call is to one of these tools, the arguments are the answer."""
+        if self.calls_tools and len(self.calls) == 1 and self.calls[0].name in tools:
             return self._replace(text=as_text(self.calls[0].arguments), calls_tools=False)
         return self
 

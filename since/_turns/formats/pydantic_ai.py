@@ -44,9 +44,10 @@ class PydanticAI(WireFormat):
         if field(message, "kind") == "response":
             return Entry(ASSISTANT, (_said(parts),), b"", STRING, tuple(self.calls(message)))
         if prompts := [field(part, "content") for part in parts if _kind(part) == "user-prompt"]:
-            if len(prompts) == 1 and isinstance(prompts[0], str):
-                return Entry(HUMAN, (prompts[0],))
-            return content_entry(HUMAN, [piece for prompt in prompts for piece in _pieces(prompt)])
+            # The library joins requests that follow one another, such as a summary and a person's message.
+            if isinstance(prompts[-1], str):
+                return Entry(HUMAN, (prompts[-1],))
+            return content_entry(HUMAN, list(_pieces(prompts[-1])))
         if spoken := [string(field(part, "transcript")) for part in parts if _kind(part) == "speech"]:
             return Entry(HUMAN, tuple(spoken), b"", CLOSED)
         if not (results := [part for part in parts if _kind(part) in _RESULTS]):

@@ -1,0 +1,219 @@
+"""`since.wrap`: a view of an OpenAI or Anthropic client whose chat calls are turns."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar, Unpack
+
+from since._decorator.calls import Call, Callee, Place, find, gives_async_manager
+from since._decorator.plan import Choice, Plan, SinceOptions, passing
+from since._errors import SinceError, UsageError, warn
+from since._session import Current, is_nested
+from since._threads import off_loop
+from since._turns import streams
+from since._turns.replies import Readers
+
+C = TypeVar("C")
+Function = Callable[..., Any]
+Routes = Mapping[str, Any]
+"""The attributes that a view changes. Each is more routes, or a function of the view and the attribute."""
+
+_PLACES = [Place("messages", None), Place("input", None)]
+_PREFIXES = ("with_raw_response", "with_streaming_response")
+
+
+class _Wrapping(NamedTuple):
+    """What all the views of one wrapped client share."""
+
+    given: Mapping[str, Any]
+    callee: Callee
+    routes: Routes
+    asynchronous: bool
+    chosen: Choice | None = None  # A tool runner keeps the session that it was made in.
+
+    def passes(self) -> bool:
+        return self.chosen is None and (passing() or is_nested())
+
+    def choose(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Choice:
+        return self.chosen or self.callee.plan.choose(self.callee.name, self.callee.default_id, args, kwargs)
+
+
+class _Viewed(NamedTuple):
+    plain: Any
+    routes: Routes
+    wrapping: _Wrapping
+
+
+def wrap(client: C, /, **options: Unpack[SinceOptions]) -> C:
+    """An OpenAI or Anthropic client whose chat calls get their blocks, as under `since_time`.
+
+    The result shares its connections and settings with `client`, whose own calls stay as they were.
+    Inside a decorated function or an integration, its calls pass through.
+
+    Args:
+        client: Sync or async, or one of the Azure, Bedrock and Vertex variants. If it is wrapped
+            already, it keeps the options that are not given again.
+        options: Those of `since_time`, but for `arg`. Callables are given each call's arguments.
+
+    Raises:
+        UsageError: It is no such client, or an option is wrong.
+    """
+    given: Mapping[str, Any] = options
+    if isinstance(client, _View) and (viewed := _viewed(client)).routes is viewed.wrapping.routes:
+        client, given = viewed.plain, {**viewed.wrapping.given, **options}
+    kind = type(client)
+    bases = {f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in kind.__mro__}
+    for sdk, routes in _CLIENTS.items():
+        if (asynchronous := f"{sdk}.AsyncAPIClient" in bases) or f"{sdk}.SyncAPIClient" in bases:
+            plan, name = Plan("wrap", given), kind.__name__
+            plan.require_session_id()
+            callee = Callee(name, _PLACES, plan.default_id(sdk), plan, Readers(name, plan.options))
+            view: C = _view(client, routes, _Wrapping(given, callee, routes, asynchronous))
+            return view
+    what = f"the class {client.__name__}" if isinstance(client, type) else f"a {kind.__name__}"
+    raise UsageError(
+        "wrap takes a client of the openai or anthropic package, such as OpenAI(), AsyncAnthropic() or an "
+        f"Azure, Bedrock or Vertex variant, not {what}. For LangChain, Pydantic AI and the OpenAI Agents "
+        "SDK use since.integrations. Decorate any other chat function with since_time."
+    )
+
+
+class _View:
+    """Stands for a client or a part of one. Whatever has no route is the plain object's own attribute."""
+
+    def __getattribute__(self, name: str) -> Any:
+        own = object.__getattribute__(self, "__dict__")
+        if name not in own:
+            plain, routes, wrapping = viewed = _viewed(self)
+            value = getattr(plain, name)
+            if (route := routes if name in _PREFIXES else routes.get(name)) is None:
+                return value
+            own[name] = route(viewed, value) if callable(route) else _view(value, route, wrapping)
+        return own[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _viewed(self).routes:  # Another library wraps our method in turn.
+            object.__getattribute__(self, "__dict__")[name] = value
+        else:
+            setattr(_viewed(self).plain, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if name in _viewed(self).routes:
+            object.__getattribute__(self, "__dict__").pop(name, None)
+        else:
+            delattr(_viewed(self).plain, name)
+
+    def __copy__(self) -> Any:
+        return _view(*_viewed(self))
+
+
+def _view(plain: Any, routes: Routes, wrapping: _Wrapping) -> Any:
+    kind: type = type(plain)
+    view: Any = object.__new__(_view_class(kind))
+    object.__setattr__(view, "_since", _Viewed(plain, routes, wrapping))
+    return view
+
+
+@functools.cache
+def _view_class(kind: type) -> type:
+    return type(kind.__name__, (_View, kind), {"__module__": kind.__module__})
+
+
+def _viewed(view: Any) -> _Viewed:
+    viewed: _Viewed = object.__getattribute__(view, "_since")
+    return viewed
+
+
+def _turn(viewed: _Viewed, method: Function) -> Function:
+    """It is no coroutine function, so that the session is the one in force where it is called."""
+    wrapping, run = viewed.wrapping, Call.run
+    if gives_async_manager(method):
+        run = Call.run_on_entry
+    elif wrapping.asynchronous and not _streams_on_entry(viewed, method):
+        run = Call.arun
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        # A stored prompt, or a stream that is taken up again, has no conversation.
+        if wrapping.passes() or find(_PLACES, args, kwargs) is None:
+            return method(*args, **kwargs)
+        return run(Call(wrapping.callee, args, kwargs, wrapping.chosen), method)
+
+    return functools.wraps(method)(wrapper)
+
+
+def _streams_on_entry(viewed: _Viewed, method: Function) -> bool:
+    """It gives a context manager, though another library may have wrapped it."""
+    return getattr(method, "__name__", "") == "stream" or "WithStreaming" in type(viewed.plain).__name__
+
+
+def _count(viewed: _Viewed, method: Function) -> Function:
+    """Token counting gets the earlier blocks, and records nothing."""
+    wrapping = viewed.wrapping
+
+    def replayed(chosen: Choice, kwargs: dict[str, Any]) -> dict[str, Any]:
+        if chosen.options is None or (found := find(_PLACES, (), kwargs)) is None:
+            return kwargs
+        messages = list(found.value) if isinstance(found.value, Iterator) else found.value
+        try:
+            messages = chosen.session.replay(messages)
+        except SinceError as error:
+            if chosen.options.strict:
+                raise
+            warn(f"Tokens are counted without the context blocks. {error}")
+        return found.put(messages, (), kwargs)[1]
+
+    async def off_the_loop(chosen: Choice, kwargs: dict[str, Any]) -> Any:
+        result = method(**await off_loop(lambda: replayed(chosen, kwargs)))
+        return await result if inspect.isawaitable(result) else result
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if wrapping.passes() or args:
+            return method(*args, **kwargs)
+        chosen = wrapping.choose(args, kwargs)
+        if wrapping.asynchronous and not _streams_on_entry(viewed, method):
+            return off_the_loop(chosen, kwargs)
+        return method(**replayed(chosen, kwargs))
+
+    return functools.wraps(method)(wrapper)
+
+
+def _calling_back(viewed: _Viewed, method: Function, wrapping: _Wrapping | None = None) -> Function:
+    """For a helper that sends its requests through the client of its resource."""
+    wrapping = wrapping or viewed.wrapping
+    resource = type(viewed.plain)(_view(viewed.plain._client, wrapping.routes, wrapping))
+    helper: Function = getattr(resource, method.__name__)
+    return helper
+
+
+def _tool_runner(viewed: _Viewed, method: Function) -> Function:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if viewed.wrapping.passes():
+            return method(*args, **kwargs)
+        chosen = viewed.wrapping.choose(args, kwargs)
+        runner = _calling_back(viewed, method, viewed.wrapping._replace(chosen=chosen))(*args, **kwargs)
+        if streams.is_generator(steps := getattr(runner, "_iterator", None)):  # The tools run in these.
+            scope = functools.partial(Current, lambda: chosen.session)
+            runner._iterator = streams.tap_generator(steps, streams.Listener(), scope)
+        return runner
+
+    return functools.wraps(method)(wrapper)
+
+
+def _copy(viewed: _Viewed, method: Function) -> Function:
+    @functools.wraps(method)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return _view(method(*args, **kwargs), viewed.routes, viewed.wrapping)
+
+    return wrapper
+
+
+_TURNS = dict.fromkeys(("create", "parse", "stream"), _turn)
+_COPIES = dict.fromkeys(("copy", "with_options", "with_middleware"), _copy)
+_OPENAI = {"chat": {"completions": _TURNS}, "responses": {**_TURNS, "input_tokens": {"count": _count}}}
+_ANTHROPIC = {
+    "messages": {**_TURNS, "count_tokens": _count, "tool_runner": _tool_runner, "thread": _calling_back}
+}
+_CLIENTS: dict[str, Routes] = {
+    "openai": {**_OPENAI, **_COPIES, "beta": _OPENAI},
+    "anthropic": {**_ANTHROPIC, **_COPIES, "beta": _ANTHROPIC},
+}

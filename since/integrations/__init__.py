@@ -1,0 +1,1 @@
+"""`since` inside agent frameworks: the modules `langchain`, `pydantic_ai` and `openai_agents`."""

@@ -1,0 +1,102 @@
+"""LangChain's agents and LangGraph's nodes."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar, Unpack
+
+from since._decorator.plan import SinceOptions
+from since._turns.formats import Asked
+from since.integrations._run import Integration, Run, importing
+
+with importing("langchain"):
+    from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
+    from langchain_core.runnables import Runnable, ensure_config
+    from langgraph.runtime import get_runtime
+
+__all__ = ["SinceMiddleware"]
+
+R = TypeVar("R")
+
+
+class SinceMiddleware(AgentMiddleware[Any, Any, Any]):
+    """Gives each of an agent's requests its blocks, and leaves the graph's state clean. List it last.
+
+    Args:
+        options: Those of `since_time`, but for `arg`. The session is by default the `thread_id`.
+            Callables are given LangGraph's `Runtime`.
+    """
+
+    def __init__(self, **options: Unpack[SinceOptions]) -> None:
+        remedy = "Pass config={'configurable': {'thread_id': ...}}"
+        self._integration = Integration("SinceMiddleware", options, remedy)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        run = self._run()
+        turn = run.prepare(request.messages, _asked(request.messages))
+        with run.scope():
+            response = handler(request.override(messages=turn.messages))
+        turn.finish(_reply(response))
+        return response
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        run = self._run()
+        turn = await run.aprepare(request.messages, _asked(request.messages))
+        with run.scope():
+            response = await handler(request.override(messages=turn.messages))
+        await turn.afinish(_reply(response))
+        return response
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], R]) -> R:
+        with self._run().scope():
+            return handler(request)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[R]]
+    ) -> R:
+        with self._run().scope():
+            return await handler(request)
+
+    def invoke(self, model: Runnable[Any, R], messages: Any, **kwargs: Any) -> R:
+        """`model.invoke(messages, **kwargs)` as a turn, for a node of a graph that you build yourself."""
+        run = self._run()
+        turn = run.prepare(messages, _asked(messages))
+        with run.scope():
+            return turn.watch(model.invoke(turn.messages, **kwargs))
+
+    async def ainvoke(self, model: Runnable[Any, R], messages: Any, **kwargs: Any) -> R:
+        """The same for `model.ainvoke`."""
+        run = self._run()
+        turn = await run.aprepare(messages, _asked(messages))
+        with run.scope():
+            return await turn.watch(model.ainvoke(turn.messages, **kwargs))
+
+    def _run(self) -> Run:
+        config = ensure_config().get("configurable", {})
+        # A graph that runs inside another has the outer nodes before its own.
+        in_tool = any(node.startswith("tools:") for node in config.get("checkpoint_ns", "").split("|")[:-1])
+        nested = in_tool and self._integration.plan.used() is None
+        return Run(self._integration, lambda: config.get("thread_id"), (_runtime(),), nested=nested)
+
+
+def _runtime() -> Any:
+    try:
+        return get_runtime()
+    except (RuntimeError, KeyError):  # `invoke` was called outside a graph.
+        return None
+
+
+def _asked(messages: Any) -> Asked:
+    """LangChain marks the human messages that it writes itself, such as a summary."""
+    last = messages[-1] if isinstance(messages, list) and messages else None
+    return Asked(mid_run="lc_source" in getattr(last, "additional_kwargs", ()))
+
+
+def _reply(response: ModelResponse[Any]) -> Any:
+    if response.structured_response is not None and len(response.result) > 1:  # It came as a tool call.
+        return {"messages": response.result, "structured_response": response.structured_response}
+    return next((message for message in response.result if message.type in ("ai", "AIMessageChunk")), None)

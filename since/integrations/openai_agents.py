@@ -1,0 +1,108 @@
+"""The OpenAI Agents SDK."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar, Unpack, cast
+
+from since._decorator.plan import SinceOptions
+from since._session import Turn
+from since._turns.formats import Asked
+from since.integrations._run import Integration, Run, importing
+
+with importing("openai-agents"):
+    from agents import ModelResponse, RunContextWrapper, Runner, RunState
+    from agents.lifecycle import RunHooksBase
+    from agents.run_internal.session_persistence import prepare_compaction_model_input
+
+__all__ = ["SinceRunner"]
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_PARAMETERS = tuple(inspect.signature(Runner.run_streamed).parameters)  # The others take two by position.
+
+
+class SinceRunner:
+    """Stands in for `Runner`. Each request gets its blocks, and the SDK's session and results stay clean.
+
+    Args:
+        options: Those of `since_time`, but for `arg`. The session is by default that of the run's
+            `session` or `conversation_id`. Callables are given the run's own arguments.
+    """
+
+    def __init__(self, **options: Unpack[SinceOptions]) -> None:
+        self._integration = Integration(
+            "SinceRunner", options, "Pass session= or conversation_id= to the run"
+        )
+        self.run = self._hooked(Runner.run)
+        self.run_sync = self._hooked(Runner.run_sync)
+        self.run_streamed = self._hooked(Runner.run_streamed)
+
+    def _hooked(self, start: F) -> F:
+        def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Run, dict[str, Any]]:
+            given = {**dict(zip(_PARAMETERS, args, strict=False)), **kwargs}
+            run = Run(self._integration, lambda: _conversation_id(given), args, kwargs)
+            if not run.passes and isinstance(
+                given.get("hooks"), RunHooksBase | None
+            ):  # Else it refuses them.
+                given["hooks"] = _Hooks(run, given)
+            return run, given
+
+        def started(*args: Any, **kwargs: Any) -> Any:
+            run, given = begin(args, kwargs)
+            with run.scope():
+                return start(**given)
+
+        async def awaited(*args: Any, **kwargs: Any) -> Any:
+            run, given = begin(args, kwargs)
+            with run.scope():
+                return await start(**given)
+
+        return cast(F, functools.wraps(start)(awaited if inspect.iscoroutinefunction(start) else started))
+
+
+def _setting(given: dict[str, Any], name: str) -> Any:
+    """An argument of the run, or of the run that it resumes."""
+    state = given.get("input")
+    return given.get(name) or (getattr(state, f"_{name}", None) if isinstance(state, RunState) else None)
+
+
+def _conversation_id(given: dict[str, Any]) -> Any:
+    session = given.get("session")
+    return _setting(given, "conversation_id") if session is None else session.session_id
+
+
+class _Hooks(RunHooksBase[Any, Any]):
+    """Not `call_model_input_filter`: sub-agents inherit that, and the SDK sends again what it replaces."""
+
+    def __init__(self, run: Run, given: dict[str, Any]) -> None:
+        self._run, self._given = run, given
+        self._theirs = given.get("hooks") or RunHooksBase()
+        self._turn: Turn[Any] | None = None
+        self._clean: list[Any] = []
+        for name in vars(RunHooksBase):
+            if name.startswith("on_") and name not in vars(_Hooks):
+                setattr(self, name, getattr(self._theirs, name))
+
+    async def on_llm_start(
+        self, context: RunContextWrapper[Any], agent: Any, system_prompt: str | None, input_items: list[Any]
+    ) -> None:
+        self._clean = list(input_items)
+        await self._theirs.on_llm_start(context, agent, system_prompt, self._clean)
+        mid_run = self._turn is not None
+        held = _setting(self._given, "previous_response_id") or _setting(self._given, "conversation_id")
+        held = held or (mid_run and _setting(self._given, "auto_previous_response_id"))
+        self._turn = await self._run.aprepare(self._clean, Asked(bool(held), mid_run=mid_run))
+        input_items[:] = self._turn.messages  # The list is made for this one request.
+
+    async def on_llm_end(self, context: RunContextWrapper[Any], agent: Any, response: ModelResponse) -> None:
+        if self._turn is not None:
+            await self._turn.afinish(response)
+            self._allow_compaction(context, len(self._turn.messages))
+        await self._theirs.on_llm_end(context, agent, response)
+
+    def _allow_compaction(self, context: Any, sent: int) -> None:
+        """A session compacts only items that the model saw, and would not know them with blocks."""
+        if exchange := getattr(context, "_session_compaction_model_exchange", None):
+            clean = prepare_compaction_model_input(self._given.get("session"), context, self._clean) or ()
+            context._session_compaction_model_exchange = (clean + exchange[0][sent:], *exchange[1:])

@@ -1,0 +1,94 @@
+"""Pydantic AI's agents."""
+
+import copy
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Self, Unpack
+from uuid import UUID
+
+from since._decorator.plan import SinceOptions
+from since._session import Turn
+from since._turns.formats import Asked
+from since.integrations._run import Integration, Run, importing
+
+with importing("pydantic-ai"):
+    from pydantic_ai import AgentRunResult, ModelResponse, RunContext
+    from pydantic_ai.capabilities import (
+        AbstractCapability,
+        CapabilityOrdering,
+        WrapModelRequestHandler,
+        WrapRunHandler,
+    )
+    from pydantic_ai.models import ModelRequestContext
+
+__all__ = ["SinceCapability"]
+
+_JUST_NOW_MS = 10_000
+
+
+class SinceCapability(AbstractCapability[Any]):
+    """Gives each of an agent's requests its blocks, and leaves its message history clean.
+
+    Args:
+        options: Those of `since_time`, but for `arg`. The session is by default the `conversation_id`.
+            Callables are given the `RunContext`.
+    """
+
+    _run: Run  # Of the copy that `for_run` makes.
+    _turn: Turn[Any] | None = None
+    _mid_run = False
+
+    def __init__(self, **options: Unpack[SinceOptions]) -> None:
+        self._integration = Integration("SinceCapability", options, "Pass conversation_id= to the run")
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    async def for_run(self, ctx: RunContext[Any]) -> Self:
+        own = copy.copy(self)
+        own._run = Run(self._integration, lambda: ctx.conversation_id, (ctx,))
+        if own._run.by_own_id and not own._run.passes and _lost_its_id(ctx):
+            self._integration.readers.warn_once(
+                "conversation_id",
+                "This message_history has no conversation_id, so Pydantic AI made up a new one, and "
+                "SinceCapability knows nothing of the earlier turns. Pass conversation_id= to the run.",
+            )
+        return own
+
+    async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
+        with self._run.scope():
+            return await handler()
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        # Any earlier hook comes before the history processors, whose result becomes the history.
+        outputs = tuple(tool.name for tool in request_context.model_request_parameters.output_tools)
+        messages = request_context.messages
+        only_compacts = bool(messages) and not messages[-1].parts and ctx.prompt is None
+        asked = Asked(compaction=only_compacts, output_tools=outputs, mid_run=self._mid_run)
+        self._turn = await self._run.aprepare(messages, asked)
+        return replace(request_context, messages=self._turn.messages)
+
+    async def wrap_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: WrapModelRequestHandler
+    ) -> ModelResponse:
+        self._turn = None
+        try:
+            response = await handler(request_context)
+        finally:
+            self._mid_run = self._mid_run or self._turn is not None
+        if self._turn is not None:
+            await self._turn.afinish(response)
+        return response
+
+
+def _lost_its_id(ctx: RunContext[Any]) -> bool:
+    """Whether a conversation that is under way has an id that was made for this very run."""
+    replies = [message for message in ctx.messages if message.kind == "response"]
+    if replies and not any(reply.conversation_id for reply in replies):
+        with suppress(ValueError):
+            made = UUID(ctx.conversation_id or "")
+            return made.version == 7 and abs(time.time() * 1000 - (made.int >> 80)) < _JUST_NOW_MS
+    return False
