@@ -118,12 +118,12 @@ class Backend:
         # Of each session as last seen: its mark, and whether it had no files.
         self._seen: dict[str, tuple[bytes, bool]] = {}
         self.failing = False  # The present outage has been warned of.
-        self._clock = clock
+        self.clock = clock
 
     def now(self) -> int:
-        if self._clock is None:
+        if self.clock is None:
             return time.time_ns() // 1000
-        return instant(self._clock(), "The clock's result")
+        return instant(self.clock(), "The clock's result")
 
     def check_caches(self, state: SessionState) -> None:
         """Forget what is cached of a session, unless its row descends from the one that we last saw.
@@ -235,7 +235,7 @@ class Handle:
             allowed = state.max_files
             if self.settings.apply(state):
                 sittings.rebuild(tx, state)
-            if messages.redate(tx, state, backend.now()):
+            if messages.redate(tx, state, backend.now(), machine_clock=backend.clock is None):
                 backend.turns.drop(self.name)
                 tx.on_commit(lambda: warn(_REDATED.format(self.name)))
             if state.max_files < allowed and state.files_version:

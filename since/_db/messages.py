@@ -1,5 +1,6 @@
 """Messages, and the activity between them that keeps a sitting going."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -7,7 +8,7 @@ from since._db import sittings
 from since._db.sessions import SessionState
 from since._db.transaction import NO_LIMIT, Row, Transaction, decoded, encoded
 from since._text import reply_digest, text_digest
-from since._time import DAY, Message, Span, to_datetime
+from since._time import DAY, SECOND, Message, Span, to_datetime
 
 USER = "user"
 ASSISTANT = "assistant"
@@ -88,20 +89,20 @@ def add_activity(tx: Transaction, state: SessionState, at: int) -> None:
         sittings.note_activity(tx, state, at, 0)
 
 
-def redate(tx: Transaction, state: SessionState, now: int) -> bool:
+def redate(tx: Transaction, state: SessionState, now: int, *, machine_clock: bool) -> bool:
     """Move back what a clock dated that ran ahead, to follow the last event before it. False if nothing is.
 
     From here a clock that is behind now looks much the same, and must not move a real history.
-    So what lies ahead must be brief beside its distance, and must follow earlier events or be tiny.
+    So what lies ahead must span a day at most, and must follow earlier events or be tiny.
     """
     horizon = now + DAY  # `record` takes times up to here.
     last = max(state.totals.last_at or now, state.stamped_at or now)
-    if last <= horizon:
+    if last <= horizon or (machine_clock and _time_has_reached(tx) > horizon):
         return False
     given = {"session": state.key, "horizon": horizon}
     first = tx.value(f"SELECT min(at) {_OWNED} AND at > :horizon", **given) or last
     before = tx.value(f"SELECT max(at) {_OWNED} AND at <= :horizon", **given)
-    if last - first > first - now or (before is None and state.totals.messages > _TINY_SESSION):
+    if last - first > DAY or (before is None and state.totals.messages > _TINY_SESSION):
         return False
     shift = last - now if before is None else first - before
     for table, column in _DATED:
@@ -115,6 +116,13 @@ def redate(tx: Transaction, state: SessionState, now: int) -> bool:
     state.files_version += bool(state.files_version)
     sittings.rebuild(tx, state)
     return True
+
+
+def _time_has_reached(tx: Transaction) -> int:
+    """A second opinion on the machine's clock: the server's, or else the time this code was installed."""
+    if not tx.sqlite:
+        return int(tx.value("SELECT extract(epoch FROM now())")) * SECOND
+    return int(os.stat(__file__).st_ctime) * SECOND if os.path.exists(__file__) else 0
 
 
 def find(tx: Transaction, state: SessionState, said: Said, at: int) -> Message | None:

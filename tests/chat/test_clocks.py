@@ -1,10 +1,11 @@
 """The model is told the right time, whatever the loop or the host's clock does."""
 
-from datetime import timedelta
+import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from since import SinceWarning
+from since import SinceWarning, Store
 from tests.chat.bot import block_of
 from tests.support import HEADER, assistant, said, user
 
@@ -99,3 +100,38 @@ def test_clock_that_is_behind_moves_no_history_and_guesses_no_gap(bot, clock, be
     clock.advance(days=behind + 2)
     assert "Gap: 2d since" in block_of(bot.say(history, "right")[-1])
     assert bot.session.messages()[:20] == before
+
+
+def test_clock_that_is_behind_does_not_move_weeks_of_history_to_an_old_message(session, clock):
+    for days in (0, 700, 10, 10):
+        clock.advance(days=days)
+        session.record("user", "real")
+    before = session.messages()
+    clock.advance(days=-365)
+    session.record("user", "wrong")
+    assert session.messages()[:4] == before
+
+
+@pytest.mark.parametrize("year", [1970, 2020])
+def test_machine_whose_clock_was_reset_moves_nothing(target, monkeypatch, year):
+    with Store(target) as store, monkeypatch.context() as patch:
+        session = store.session("a")
+        session.record("user", "old", at=datetime(2019, 1, 1, tzinfo=UTC))
+        session.record("user", "today")
+        before = session.messages()
+        patch.setattr(time, "time_ns", lambda: int(datetime(year, 1, 2, tzinfo=UTC).timestamp()) * 10**9)
+        session.record("user", "wrong")
+        assert session.messages()[:2] == before
+
+
+def test_machine_recovers_from_its_own_clock_having_run_ahead(target, monkeypatch):
+    with Store(target) as store:
+        session = store.session("a")
+        right = session.record("user", "right").at
+        with monkeypatch.context() as patch:
+            ahead = time.time_ns() + 365 * 86400 * 10**9
+            patch.setattr(time, "time_ns", lambda: ahead)
+            session.record("user", "wrong")
+        with pytest.warns(SinceWarning, match="ahead of the clock"):
+            session.record("user", "right again")
+        assert [message.at - right < timedelta(hours=1) for message in session.messages()] == [True] * 3
