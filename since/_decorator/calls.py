@@ -9,7 +9,7 @@ from types import MethodType
 from typing import Any, NamedTuple
 
 from since._decorator.plan import Choice, Plan, passing
-from since._errors import UsageError, warn
+from since._errors import SinceError, UsageError, warn
 from since._session import Current, Session, Turn, begin_turn, passing_turn
 from since._threads import off_loop
 from since._turns.conversation import Conversation
@@ -273,6 +273,22 @@ class Call:
             raise UsageError(problem)
         warn(f"{self._callee.name} was called without a context block. {problem}")
         return None
+
+
+class Counting(Call):
+    """A call that counts a request's tokens. It gets the earlier blocks, and records nothing."""
+
+    def prepare(self) -> Turn[Any]:
+        if self._options is not None and (found := self._found) is not None:
+            messages = list(found.value) if isinstance(found.value, Iterator) else found.value
+            try:
+                messages = self.session.replay(messages)
+            except SinceError as error:
+                if self._options.strict:
+                    raise
+                warn(f"Tokens are counted without the context blocks. {error}")
+            self.args, self.kwargs = found.put(messages, self.args, self.kwargs)
+        return passing_turn(None, self._callee.readers)
 
 
 class _Scope(Current):

@@ -1,15 +1,13 @@
 """`since.wrap`: a view of an OpenAI or Anthropic client whose chat calls are turns."""
 
 import functools
-import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar, Unpack
 
-from since._decorator.calls import Call, Callee, Place, find, gives_async_manager
+from since._decorator.calls import Call, Callee, Counting, Place, find, gives_async_manager
 from since._decorator.plan import Choice, Plan, SinceOptions, passing
-from since._errors import SinceError, UsageError, warn
+from since._errors import UsageError
 from since._session import Current, is_nested
-from since._threads import off_loop
 from since._turns import streams
 from since._turns.replies import Readers
 
@@ -33,9 +31,6 @@ class _Wrapping(NamedTuple):
 
     def passes(self) -> bool:
         return self.chosen is None and (passing() or is_nested())
-
-    def choose(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Choice:
-        return self.chosen or self.callee.plan.choose(self.callee.name, self.callee.default_id, args, kwargs)
 
 
 class _Viewed(NamedTuple):
@@ -124,7 +119,7 @@ def _viewed(view: Any) -> _Viewed:
     return viewed
 
 
-def _turn(viewed: _Viewed, method: Function) -> Function:
+def _turn(viewed: _Viewed, method: Function, kind: type[Call] = Call) -> Function:
     """It is no coroutine function, so that the session is the one in force where it is called."""
     wrapping, run = viewed.wrapping, Call.run
     if gives_async_manager(method):
@@ -136,7 +131,7 @@ def _turn(viewed: _Viewed, method: Function) -> Function:
         # A stored prompt, or a stream that is taken up again, has no conversation.
         if wrapping.passes() or find(_PLACES, args, kwargs) is None:
             return method(*args, **kwargs)
-        return run(Call(wrapping.callee, args, kwargs, wrapping.chosen), method)
+        return run(kind(wrapping.callee, args, kwargs, wrapping.chosen), method)
 
     return functools.wraps(method)(wrapper)
 
@@ -144,37 +139,6 @@ def _turn(viewed: _Viewed, method: Function) -> Function:
 def _streams_on_entry(viewed: _Viewed, method: Function) -> bool:
     """It gives a context manager, though another library may have wrapped it."""
     return getattr(method, "__name__", "") == "stream" or "WithStreaming" in type(viewed.plain).__name__
-
-
-def _count(viewed: _Viewed, method: Function) -> Function:
-    """Token counting gets the earlier blocks, and records nothing."""
-    wrapping = viewed.wrapping
-
-    def replayed(chosen: Choice, kwargs: dict[str, Any]) -> dict[str, Any]:
-        if chosen.options is None or (found := find(_PLACES, (), kwargs)) is None:
-            return kwargs
-        messages = list(found.value) if isinstance(found.value, Iterator) else found.value
-        try:
-            messages = chosen.session.replay(messages)
-        except SinceError as error:
-            if chosen.options.strict:
-                raise
-            warn(f"Tokens are counted without the context blocks. {error}")
-        return found.put(messages, (), kwargs)[1]
-
-    async def off_the_loop(chosen: Choice, kwargs: dict[str, Any]) -> Any:
-        result = method(**await off_loop(lambda: replayed(chosen, kwargs)))
-        return await result if inspect.isawaitable(result) else result
-
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if wrapping.passes() or args:
-            return method(*args, **kwargs)
-        chosen = wrapping.choose(args, kwargs)
-        if wrapping.asynchronous and not _streams_on_entry(viewed, method):
-            return off_the_loop(chosen, kwargs)
-        return method(**replayed(chosen, kwargs))
-
-    return functools.wraps(method)(wrapper)
 
 
 def _calling_back(viewed: _Viewed, method: Function, wrapping: _Wrapping | None = None) -> Function:
@@ -189,7 +153,8 @@ def _tool_runner(viewed: _Viewed, method: Function) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if viewed.wrapping.passes():
             return method(*args, **kwargs)
-        chosen = viewed.wrapping.choose(args, kwargs)
+        callee = viewed.wrapping.callee
+        chosen = callee.plan.choose(callee.name, callee.default_id, args, kwargs)
         runner = _calling_back(viewed, method, viewed.wrapping._replace(chosen=chosen))(*args, **kwargs)
         if streams.is_generator(steps := getattr(runner, "_iterator", None)):  # The tools run in these.
             scope = functools.partial(Current, lambda: chosen.session)
@@ -207,6 +172,7 @@ def _copy(viewed: _Viewed, method: Function) -> Function:
     return wrapper
 
 
+_count = functools.partial(_turn, kind=Counting)
 _TURNS = dict.fromkeys(("create", "parse", "stream"), _turn)
 _COPIES = dict.fromkeys(("copy", "with_options", "with_middleware"), _copy)
 _OPENAI = {"chat": {"completions": _TURNS}, "responses": {**_TURNS, "input_tokens": {"count": _count}}}

@@ -42,10 +42,13 @@ class Readers:
         return readers
 
     def warn_unread(self, kind: type, hook: str) -> None:
+        remedy = f"Pass {hook}= to read it."
+        if kind.__module__ in ("pydantic_ai.run", "agents.result"):
+            remedy = "The agent's history now holds the block. For an agent, use since.integrations instead."
         self.warn_once(
             f"unread {hook}",
             f"Cannot read the reply's text in a {kind.__name__} from {self.function_name}, so only its time "
-            f"is recorded. Pass {hook}= to read it.",
+            f"is recorded. {remedy}",
         )
 
     def warn_once(self, topic: str, message: str) -> None:

@@ -46,17 +46,16 @@ class SinceCapability(AbstractCapability[Any]):
         return CapabilityOrdering(position="innermost")
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
-        own = copy.copy(self)
-        own._run = Run(self._integration, lambda: ctx.conversation_id, (ctx,))
-        if own._run.by_own_id and not own._run.passes and _lost_its_id(ctx):
+        return copy.copy(self)
+
+    async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
+        self._run = Run(self._integration, lambda: ctx.conversation_id, (ctx,))
+        if self._run.by_own_id and not self._run.passes and _lost_its_id(ctx):
             self._integration.readers.warn_once(
                 "conversation_id",
                 "This message_history has no conversation_id, so Pydantic AI made up a new one, and "
                 "SinceCapability knows nothing of the earlier turns. Pass conversation_id= to the run.",
             )
-        return own
-
-    async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
         with self._run.scope():
             return await handler()
 

@@ -389,6 +389,25 @@ class TestPydanticAI:
         with pytest.warns(SinceWarning, match="Pass conversation_id="):
             asyncio.run(agent.run("Two.", message_history=history))
 
+    def test_a_second_capability_doubles_nothing(self, agent, provider, store):
+        from since.integrations.pydantic_ai import SinceCapability
+
+        second = SinceCapability(store=store, session_id="other")
+        asyncio.run(agent.run("Hi.", conversation_id="alice", capabilities=[second]))
+        assert_stamped(provider.texts[0], "Hi.")
+        assert only_session(store) == "alice"
+
+    def test_a_sync_stream(self, agent, store):
+        with agent.run_stream_sync("Hi.", conversation_id="alice") as result:
+            assert result.get_output() == "Reply 1."
+        assert texts(store) == ["Hi.", "Reply 1."]
+
+    def test_a_decorated_function_that_returns_a_run_is_told_the_way(self, agent, provider, store):
+        chat = since.since_time(store=store, session_id="alice")(lambda prompt: agent.run(prompt))
+        with pytest.warns(SinceWarning, match=r"use since\.integrations"):
+            asyncio.run(chat("Hi."))
+        assert_stamped(provider.texts[0], "Hi.")
+
     def test_runs_at_the_same_time_stay_apart(self, agent, store):
         async def both():
             return await asyncio.gather(*(agent.run(name, conversation_id=name) for name in ("alice", "bob")))

@@ -284,12 +284,15 @@ def test_a_call_without_a_conversation_is_left_alone(wrap, store):
         (BetaResponses, "input_tokens.count"),
     ],
 )
-def test_counting_gets_the_earlier_blocks_and_records_nothing(api, name, asynchronous, wrap, session):
+def test_counting_gets_the_earlier_blocks_and_records_nothing(
+    api, name, asynchronous, wrap, session, watched
+):
     server = Server(api)
     client = wrap(server.client(asynchronous))
     finish(server.call(client), asynchronous)
     history = [user("Hi."), assistant("Hello."), user("More.")]
     finish(server.method(client, name)(model="m", **{api.parameter: iter(history)}), asynchronous)
+    assert (threading.current_thread() in watched[1]) != asynchronous
     sent, counted = (body[api.parameter] for body in server.bodies)
     assert counted == [*sent, *history[1:]]
     assert (server.blocks, said(session)) == (1, EXCHANGE)
