@@ -6,7 +6,10 @@ from contextlib import suppress
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Self
 
-from since._backend import Backend, Clock, Handle, SessionId, Settings, session_name
+from since._backend import Backend, Clock, Handle
+from since._backend import SessionId as SessionId
+from since._backend import Settings as Settings
+from since._backend import session_name as session_name
 from since._db import sessions
 from since._db.database import format_of
 from since._db.migrations import FORMAT as FORMAT

@@ -8,13 +8,12 @@ from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
 
-from since._backend import SessionId
 from since._decorator.calls import Call, Callee, gives_async_manager, places
 from since._decorator.plan import Plan
 from since._errors import UsageError, warn
 from since._files.tool_calls import PathsOf
 from since._session import Session
-from since._store import Store
+from since._store import SessionId, Store
 from since._threads import running_loop
 from since._time import Duration, Zone
 from since._turns import streams

@@ -6,10 +6,18 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from since._backend import SessionId, Settings, session_name
 from since._errors import SinceError, StoreError, UsageError, warn
 from since._session import Session, is_unrecorded, used_session, with_settings
-from since._store import Store, default_store, keeps_text, scratch_store, session_in
+from since._store import (
+    SessionId,
+    Settings,
+    Store,
+    default_store,
+    keeps_text,
+    scratch_store,
+    session_in,
+    session_name,
+)
 from since._time import Duration, Zone, zone_name
 from since._turns.options import Options, TurnOptions
 

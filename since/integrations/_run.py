@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from typing import Any
 
-from since._backend import session_name
 from since._decorator.plan import Choice, Plan, passing
 from since._errors import SinceError, UsageError, warn
 from since._session import Current, Turn, begin_turn, is_nested, passing_turn
+from since._store import session_name
 from since._threads import off_loop
 from since._turns.conversation import Conversation
 from since._turns.formats import Asked
