@@ -236,7 +236,8 @@ class Handle:
             if self.settings.apply(state):
                 sittings.rebuild(tx, state)
             if messages.redate(tx, state, backend.now(), machine_clock=backend.clock is None):
-                backend.turns.drop(self.name)
+                state.recent_writes = None  # So every process forgets the times that it has cached.
+                backend.check_caches(state)
                 tx.on_commit(lambda: warn(_REDATED.format(self.name)))
             if state.max_files < allowed and state.files_version:
                 files.trim(tx, state.key, state.max_files)

@@ -38,10 +38,10 @@ class SinceWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    """Warn at the nearest line outside this package."""
+    """Warn at the nearest line outside this package and its context managers."""
     level = 1
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("since."):
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(("since.", "contextlib")):
         frame = frame.f_back
         level += 1
     warnings.warn(message, SinceWarning, stacklevel=level)

@@ -413,6 +413,7 @@ def _after_fork() -> None:
 
 def _in_child() -> None:
     _this_thread.paused = []
+    wal.after_fork()
     for database in list(_open_databases):
         database._lock = threading.RLock()
         database._queues = weakref.WeakValueDictionary()

@@ -39,6 +39,12 @@ _logs: "WeakSet[Log]" = WeakSet()
 _lock = threading.RLock()
 
 
+def after_fork() -> None:
+    """A finalizer in another thread may have held the lock."""
+    global _lock
+    _lock = threading.RLock()
+
+
 class Log:
     """The log beside a database file, for the life of one connection.
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from since import SinceWarning, Store
+from since._session import now_of
 from tests.chat.bot import block_of
 from tests.support import HEADER, assistant, said, user
 
@@ -135,3 +136,16 @@ def test_machine_recovers_from_its_own_clock_having_run_ahead(target, monkeypatc
         with pytest.warns(SinceWarning, match="ahead of the clock"):
             session.record("user", "right again")
         assert [message.at - right < timedelta(hours=1) for message in session.messages()] == [True] * 3
+
+
+def test_another_worker_forgets_the_times_that_were_moved(open_store, clock):
+    one, other = open_store().session("a"), open_store().session("a")
+    one.record("user", "right")
+    clock.advance(days=365)
+    history = [user("Work."), *tool_round(0)]
+    other.prepare(history[:1]).finish(history[1])
+    clock.advance(days=-365, minutes=1)
+    with pytest.warns(SinceWarning, match="ahead of the clock"):
+        one.record("user", "right again")
+    other.prepare(history)
+    assert max(node.at for node in other._handle.backend.turns.get("a").nodes.values()) <= now_of(one)

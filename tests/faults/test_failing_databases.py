@@ -160,3 +160,9 @@ def test_only_work_that_grows_with_the_store_may_be_silent_for_long(target, monk
             tx.rows("SELECT pg_sleep(1)")
         with pytest.raises(StoreError, match="no answer"), store._backend.database.read() as tx:
             tx.rows("SELECT pg_sleep(2)")
+
+
+def test_the_warning_names_the_callers_line(folder):
+    with Store(folder) as store, pytest.warns(SinceWarning, match="not a regular file") as caught:
+        store.session("a").prepare([{"role": "user", "content": "hi"}])
+    assert [warning.filename for warning in caught] == [__file__]

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from since import Store
+from since import Store, brief
 from tests.faults.relay import relayed
 from tests.support import assistant, user
 
@@ -100,3 +100,22 @@ def test_any_history(take_turn, seed, options):
             kept = sent[-1] if chance.random() < 0.2 else request[-1]
             history = [*request[:-1], kept, assistant(reply)]
     assert max(trips) <= 10
+
+
+@pytest.mark.parametrize(
+    ("options", "most"),
+    [({}, 7), ({"render": brief}, 8), ({"history": 10}, 9)],
+    ids=["alone", "render", "history"],
+)
+def test_with_tracked_files_and_sources(target, clock, folder, options, most):
+    with relayed(target) as relay, Store(relay.url, clock=clock) as store:
+        session, trips = store.session("a"), []
+        session.files.stamp("a.txt")
+        session.sources.stamp("price", ttl=1)
+        for number in range(4):
+            if number == 3:
+                (folder / "a.txt").touch()
+            before = relay.round_trips
+            session.prepare([*exchanges("abc"[:number]), user("abcd"[number])], **options).finish("ok")
+            trips.append(relay.round_trips - before)
+    assert trips[1:] == [most, most, most + 2]
