@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from since._staleness import UNKNOWN, UNSEEN, FileRecord, Span
 
 READ, EDIT, TOLD, INVALIDATED = "read", "edit", "told", "invalidated"
+BLIND_EDIT = "blind"  # The reader's own change, whose outcome it was not shown and did not spell out.
 
 # What an event is tied to.
 SESSION, RESULTS, TURN = "session", "results", "turn"
@@ -39,6 +40,7 @@ class LatestTurn(NamedTuple):
     since_ns: int  # By the real clock, which file times follow. Its tools ran later.
     digest: str
     alone: bool  # Its request had no history.
+    until_ns: int = 0  # When its final reply came, by the same clock.
     calls: str = ""  # A digest of the tool calls in its reply, where they were seen.
     versions: dict[str, str] | None = None  # Of the files that they name, when the reply came.
     effects: list[Any] | None = None  # Of each call, for a request that will not repeat the calls.
@@ -47,15 +49,15 @@ class LatestTurn(NamedTuple):
     def parsed(cls, text: str | None) -> "LatestTurn | None":
         if not text:
             return None
-        turn, phase, since_ns, digest, alone, calls, rest = text.split(" ", 6)
-        return cls(
-            int(turn), phase, int(since_ns), digest, alone == "1", calls, *(json.loads(rest) if rest else ())
-        )
+        turn, phase, since_ns, digest, alone, until_ns, calls, rest = text.split(" ", 7)
+        files = json.loads(rest) if rest else ()
+        return cls(int(turn), phase, int(since_ns), digest, alone == "1", int(until_ns), calls, *files)
 
     def text(self) -> str:
         """Every turn pays for this, and few need the JSON."""
         rest = json.dumps([self.versions, self.effects]) if self.versions else ""
-        return f"{self.turn} {self.phase} {self.since_ns} {self.digest} {self.alone:d} {self.calls} {rest}"
+        request = f"{self.turn} {self.phase} {self.since_ns} {self.digest} {self.alone:d}"
+        return f"{request} {self.until_ns} {self.calls} {rest}"
 
 
 class Event(NamedTuple):
@@ -124,7 +126,7 @@ def _learned(record: FileRecord, event: Event) -> FileRecord:
         pages = _joined(pages)
         complete |= pages == ((0, event.line_count),)
     elif record.seen == event.before != UNKNOWN and not record.invalidated:
-        complete |= record.complete
+        complete |= record.complete and event.kind == EDIT
     elif record.seen != UNSEEN:
         # Someone else's change is still unread, so the file stays stale. The edit itself is no news.
         told = event.version if event.told or record.told == event.before else record.told
@@ -187,7 +189,7 @@ def with_history(record: FileRecord, events: Sequence[Event]) -> FileRecord:
 
 _NUMBER, _VERSION = r"\d{1,18}", r"[^ \n]*"
 _LINE = (
-    rf"(read|edit|told|invalidated) {_VERSION} {_NUMBER} -?{_NUMBER} {_VERSION} [01]{{3}} "
+    rf"(read|edit|blind|told|invalidated) {_VERSION} {_NUMBER} -?{_NUMBER} {_VERSION} [01]{{3}} "
     rf"({_NUMBER}-{_NUMBER},)* {_NUMBER} [a-z]+ {_NUMBER} (([0-9a-f]{{2}})+,)*"
 )
 HISTORY_PATTERN = rf"({_LINE}(\n{_LINE})*)?"

@@ -13,7 +13,19 @@ from since._db.sessions import SessionState
 from since._db.transaction import Transaction
 from since._errors import StoreError
 from since._files import fingerprints
-from since._files.knowledge import EDIT, READ, SENT, TOLD, TOOL, Event, LatestTurn, Tie, Ties, noted
+from since._files.knowledge import (
+    BLIND_EDIT,
+    EDIT,
+    READ,
+    SENT,
+    TOLD,
+    TOOL,
+    Event,
+    LatestTurn,
+    Tie,
+    Ties,
+    noted,
+)
 from since._files.notices import NOTEBOOK as NOTEBOOK
 from since._files.notices import describe as describe
 from since._files.notices import drift_of as drift_of
@@ -167,7 +179,8 @@ def changes(
 
 def _event(seen: Observation, serial: int, now: int, tie: Tie) -> Event:
     details = seen.complete, seen.before, seen.told, seen.pages, seen.line_count
-    return Event(READ if seen.before is None else EDIT, seen.seen, serial, now, *details, tie)
+    kind = READ if seen.before is None else BLIND_EDIT if seen.blind else EDIT
+    return Event(kind, seen.seen, serial, now, *details, tie)
 
 
 def tie_now(state: SessionState, reader: str, *, by_tool: bool = False) -> Tie:

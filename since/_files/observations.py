@@ -4,7 +4,7 @@ import json
 import os
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -16,6 +16,9 @@ from since._text import Decoded, decode, plain_lines, to_bytes
 
 AS_NOW = "as now"
 """Stands for the version of a file that is known not to have changed."""
+
+_MOST_TRIED = 2_000_000  # Characters, over all the ways in which edits may be undone.
+_WORD = re.compile(r"[A-Za-z0-9]+")
 
 
 class Observation(NamedTuple):
@@ -31,6 +34,7 @@ class Observation(NamedTuple):
     pages: tuple[Span, ...] = ()  # The lines that were shown, out of `line_count`.
     line_count: int = 0
     by_tool: bool = False  # It is certain that a tool call made it.
+    blind: bool = False  # For an edit: neither the call nor its result says what became of the file.
 
 
 def observe(
@@ -94,7 +98,10 @@ def locate(
 
 
 def of_calls(
-    touches: Sequence[Touch], known: Mapping[str, FileRecord], before: Mapping[str, str]
+    touches: Sequence[Touch],
+    known: Mapping[str, FileRecord],
+    before: Mapping[str, str],
+    later: Collection[str] = (),
 ) -> list[Observation]:
     """What a reader has learned from calls that ran together and have ended.
 
@@ -104,6 +111,7 @@ def of_calls(
         before: By real path, the version on disk when the calls were made, or `AS_NOW`, or `UNKNOWN`
             for a file that may have changed since. Where a file is left out, a read is taken to be of
             what is there now, and a change to have been made to what the last scan found.
+        later: The real paths of files that were last changed after the calls had ended.
     """
     by_file: dict[str, list[Touch]] = {}
     for touch in touches:
@@ -116,17 +124,22 @@ def of_calls(
         if disk.version == UNREADABLE or disk.version.startswith("special:"):
             continue
         if changes := [touch for touch in group if not touch.effect.reads]:
-            record = known.get(changes[0].source or real)
-            first, after = group[0], group[group.index(changes[-1]) + 1 :]
-            if first.effect.reads and start not in (None, UNKNOWN, ABSENT):
-                found.append(_read(first, disk, start))
-            change = _change(
-                changes, disk, record, before.get(changes[0].source) if changes[0].source else start
-            )
-            if change is not None:
-                found += _carried(changes[0], record, disk, change)
+            end = max(i for i, touch in enumerate(group) if not touch.effect.reads) + 1
+            source = changes[0].source
+            if group[0].effect.reads and start not in (None, UNKNOWN, ABSENT):
+                found.append(_read(group[0], disk, start))
+            reread = _from_last_read(group[:end]) if start == UNKNOWN else []
+            if reread and real not in later and (seen := _read_and_changed(reread, disk)):
+                found.append(seen)
+                start, group = None, group[end:]
+            elif change := _change(
+                changes, disk, known.get(source or real), before.get(source) if source else start
+            ):
+                if change.blind and (reread or real in later):
+                    change = change._replace(seen=UNKNOWN, before=UNKNOWN)
+                found += _carried(changes[0], known.get(source or real), disk, change)
                 start = None if change.seen == disk.version and change.before != UNKNOWN else UNKNOWN
-                group = after
+                group = group[end:]
         found += [_read(touch, disk, start) for touch in group if touch.effect.reads]
     return [observation._replace(by_tool=True) for observation in found if observation]
 
@@ -158,6 +171,33 @@ def _read(touch: Touch, disk: Fingerprint, start: str | None) -> Observation | N
     return seen._replace(complete=effect.whole and held)
 
 
+def _from_last_read(touches: list[Touch]) -> list[Touch]:
+    reads = [i for i, each in enumerate(touches) if each.effect.reads and not looks_failed(each.result or "")]
+    return touches[reads[-1] :] if reads else []
+
+
+def _read_and_changed(touches: Sequence[Touch], disk: Fingerprint) -> Observation | None:
+    """The outcome of a read and the changes after it, where nobody looked at the file in between."""
+    if not disk.version.startswith("file:"):
+        return None
+    read, *changes = touches
+    seen = Observation(read.path, read.real_path, disk.version, disk, complete=False)
+    data, content = _content(read.real_path, disk), changes[-1].effect.content
+    if content is not None:
+        return seen._replace(complete=True) if _is_content(content, data) else None
+    if (earlier := _undone(data, changes)) is None:
+        return seen
+    shown = _texts_in(read.result or "", read.effect.path)
+    pairs = [(each, text) for each in shown for before in earlier for text in _readings(before)]
+    if any(_is_all_of(*pair) for pair in pairs):
+        return seen._replace(complete=True)
+    return seen if any(_shows(*pair, read.effect) for pair in pairs) else None
+
+
+def _is_content(content: str, data: bytes | None) -> bool:
+    return any(text.rstrip() == plain_lines(content).rstrip() for text in _readings(data))
+
+
 def _change(
     changes: Sequence[Touch], disk: Fingerprint, record: FileRecord | None, start: str | None
 ) -> Observation | None:
@@ -178,7 +218,7 @@ def _change(
         return whole if record is not None else None  # The app's own tool for deleting or moving.
     if effect.content is not None:
         data = _content(real, disk)
-        if any(text.rstrip() == plain_lines(effect.content).rstrip() for text in _readings(data)):
+        if _is_content(effect.content, data):
             return whole if effect.kind == "write" or record is None else edit._replace(complete=True)
         if disk.version == start:
             return None
@@ -188,12 +228,10 @@ def _change(
             fingerprints.content_version(stem) == start or fingerprints.content_version(stem[:-1]) == start
         )
         return edit if effect.kind == "edit" and appended else unexplained
-    edits = [touch.effect.replacements for touch in changes if not touch.source]
-    if record is None or not edits or not all(edits):
-        return edit
-    if (earlier := _undone(_content(real, disk), [pair for pairs in edits for pair in pairs])) is None:
-        return edit
-    match = next((version for version in (record.seen, start) if version in earlier), None)
+    if record is None or (earlier := _undone(_content(real, disk), changes)) is None:
+        return edit._replace(blind=disk.version != start)
+    versions = set(map(fingerprints.content_version, earlier))
+    match = next((version for version in (record.seen, start) if version in versions), None)
     return edit._replace(before=match) if match else unexplained
 
 
@@ -208,21 +246,35 @@ def _carried(
     return [Observation(touch.path, touch.real_path, record.seen, disk, record.complete), change]
 
 
-def _undone(data: bytes | None, replacements: Sequence[tuple[str, str]]) -> set[str] | None:
-    """The versions that these replacements can have been made to. None where there is no telling."""
-    if data is None or (decoded := _decoded(data)) is None:
+def _undone(data: bytes | None, edits: Sequence[Touch]) -> list[bytes] | None:
+    """What a file can have held before these edits. None where there is no telling."""
+    replacements = [edit.effect.replacements for edit in edits if not edit.source]
+    if not replacements or not all(replacements) or data is None or (decoded := _decoded(data)) is None:
         return None
-    text, exact = plain_lines(decoded.text), decoded.text
-    for old, new in reversed(replacements):
-        if not new or text.count(plain_lines(new)) > 1:
+    texts, exact = {plain_lines(decoded.text)}, decoded.text
+    for old, new in reversed([pair for pairs in replacements for pair in pairs]):
+        exact, old, new = exact.replace(new, old), plain_lines(old), plain_lines(new)
+        ways = sum(text.count(new) for text in texts)
+        if not new or (ways > 1 and ways * max(len(data), 10_000) > _MOST_TRIED):
             return None
-        text, exact = text.replace(plain_lines(new), plain_lines(old)), exact.replace(new, old)
+        # The new text may have stood elsewhere already, so the edit is any one place, or all.
+        texts = {text.replace(new, old) for text in texts} | {
+            text[: at.start()] + old + text[at.start() + len(new) :]
+            for text in texts
+            for at in re.finditer(f"(?={re.escape(new)})", text)
+        }
     # Editors may convert the line ends, or add a last one.
-    forms = [
-        each.replace("\n", end) for each in (text, text.removesuffix("\n")) for end in ("\n", "\r\n", "\r")
+    bare = [each for text in texts for each in (text, text.removesuffix("\n"))]
+    forms = [text.replace("\n", end) for end in ("\n", "\r\n", "\r") for text in bare]
+    return [
+        decoded.mark + form.encode(decoded.encoding, "replace") for form in dict.fromkeys((exact, *forms))
     ]
-    encoded = (decoded.mark + form.encode(decoded.encoding, "replace") for form in (exact, *forms))
-    return set(map(fingerprints.content_version, encoded))
+
+
+def may_hold(text: str, record: FileRecord) -> bool:
+    """Whether a text has every word of a file, as a copy would however it is numbered or quoted."""
+    content = _content(record.real_path, record.disk, most=4 * len(text))
+    return any(all(word in text for word in set(_WORD.findall(each))) for each in _readings(content))
 
 
 def _content(real: str, disk: Fingerprint, most: int | None = None) -> bytes | None:

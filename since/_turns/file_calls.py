@@ -11,6 +11,7 @@ from since._files.ledger import MODEL, Records
 from since._files.observations import AS_NOW, Observation, Touch
 from since._files.tool_calls import Effect
 from since._staleness import UNKNOWN
+from since._text import NO_REPLY, SIZE
 from since._turns.content import split_block
 from since._turns.conversation import Conversation
 from since._turns.expiry import answered_calls
@@ -69,9 +70,14 @@ class FileCalls:
                 steps[touch.real_path] = range(earlier.start if earlier else position, position + 1)
         before = {real: _at_call(real, at[-1], arrival, latest) for real, at in steps.items()}
         records = {real: record for real in steps if (record := known.get((MODEL, real)))}
+        # Results with a reply after them are of a loop that ran inside the latest turn, and ended with it.
+        last = self._conversation.steps[-1]
+        replied = last.human and len(last.preceding) == SIZE and last.preceding != NO_REPLY
+        ended_ns = latest.until_ns if latest and replied else 0
+        later = [real for real in steps if ended_ns and (_changed_ns(real) or 0) > ended_ns]
         found = self._observed[arrival] = [
             (steps[seen.real_path], seen)
-            for seen in observations.of_calls(touches, records, before)
+            for seen in observations.of_calls(touches, records, before, later)
             if seen.complete or arrival.first_turn or steps[seen.real_path][-1] >= arrival.recent
         ]
         return found
@@ -130,5 +136,10 @@ def _at_call(real: str, position: int, arrival: Arrival, latest: LatestTurn | No
         return UNKNOWN
     if latest and latest.versions and real in latest.versions:
         return latest.versions[real]
+    changed_ns = _changed_ns(real)
+    return UNKNOWN if changed_ns is None or changed_ns > arrival.since_ns - _TICK_NS else AS_NOW
+
+
+def _changed_ns(real: str) -> int | None:
     found = fingerprints.signature(real)
-    return UNKNOWN if found is None or max(found[1:3]) > arrival.since_ns - _TICK_NS else AS_NOW
+    return None if found is None else max(found[1:3])

@@ -13,7 +13,7 @@ from since._db.files import Key
 from since._db.sessions import SessionState
 from since._db.transaction import Transaction
 from since._db.turns import Node
-from since._files import fingerprints, knowledge, ledger
+from since._files import fingerprints, knowledge, ledger, observations
 from since._files.knowledge import (
     ANSWERED,
     CALLING,
@@ -35,7 +35,7 @@ from since._text import NO_REPLY, SIZE
 from since._turns.conversation import Conversation
 from since._turns.expiry import answered_calls
 from since._turns.file_calls import Arrival, FileCalls, base_of
-from since._turns.formats.base import CLOSED, Reply, calls_digest
+from since._turns.formats.base import CLOSED, Reply, as_text, calls_digest
 from since._turns.options import Options
 
 # For how many turns of other conversations in the session a tool's stamps wait for its result.
@@ -122,7 +122,9 @@ class RequestFiles:
                 self._hold(tx, state)
             state.latest_turn = calling.text()
         elif latest is not None and not overtaken:
-            state.latest_turn = LatestTurn(latest.turn, ANSWERED, *latest[2:5]).text()
+            state.latest_turn = LatestTurn(
+                latest.turn, ANSWERED, *latest[2:5], fingerprints.wall_clock_ns()
+            ).text()
 
     def _turn(self, phase: str) -> LatestTurn:
         node = self._path[-1]
@@ -265,6 +267,8 @@ class RequestFiles:
                 tie = claim or self._unclaimed(waiting, positions.get(waiting.turn), latest, events)
                 if claim and any(event.tie == waiting and event.kind != TOLD for event in events):
                     stamped.add(record.real_path)
+                if tie and not claim and self._has_lost(record, waiting, tie, positions.get(waiting.turn)):
+                    record = _known_in_part(record, waiting)
                 if tie != waiting:
                     changed[key] = _retied(record, waiting, tie)
         ledger.change(self._backend, tx, state, changed.values())
@@ -310,6 +314,19 @@ class RequestFiles:
             return None  # The attempt that made it failed.
         return Tie(TURN, waiting.turn)  # The history keeps the turn's reply and none of its results.
 
+    def _has_lost(self, record: FileRecord, waiting: Tie, tie: Tie, position: int | None) -> bool:
+        """Whether the model no longer has the text that a tool showed it inside an earlier turn.
+
+        Some apps send it on as a person's words, and a lone string says nothing of its history.
+        """
+        conversation = self._conversation
+        if tie == waiting or (waiting.kind != TOOL and tie.kind != TURN) or self.provider_holds_history:
+            return False
+        if isinstance(conversation.untouched, str) and not self._options.history:
+            return False
+        since = conversation.messages[0 if position is None else self._steps[position].index + 1 :]
+        return not observations.may_hold(as_text(since), record)
+
     def _stamp(
         self,
         tx: Transaction,
@@ -329,6 +346,12 @@ class RequestFiles:
             put, drop = ledger.changes(records, state, MODEL, group, self._backend.now(), tie)
             ledger.change(self._backend, tx, state, put.values(), drop)
             records = ledger.load(self._backend, tx, state)
+
+
+def _known_in_part(record: FileRecord, tie: Tie) -> FileRecord:
+    """The file is still watched, since the model's reply rests on it, but replacing it takes a new view."""
+    events = [e._replace(complete=False, pages=()) if e.tie == tie else e for e in history_of(record)]
+    return knowledge.summed(record, events)
 
 
 def _retied(record: FileRecord, old: Tie, new: Tie | None) -> FileRecord:

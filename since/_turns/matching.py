@@ -156,7 +156,7 @@ _NO_RUN = Run([], 0)
 class Matcher:
     def __init__(self, conversation: Conversation, tree: Tree, newest: int) -> None:
         self._conversation = conversation
-        self._carriers = conversation.steps
+        self._steps = conversation.steps
         self._tree = tree
         self._newest = newest
         self._requests: list[bytes] | None = None
@@ -170,9 +170,9 @@ class Matcher:
 
     def same_attempt(self) -> list[Node] | None:
         """The path of an earlier try at this request: the very same one, or else a longer one."""
-        length = len(self._carriers)
+        length = len(self._steps)
         request = self._conversation.request_digest(length)
-        found = newest_first(self._tree.latest(self._carriers[-1].digest, request))
+        found = newest_first(self._tree.latest(self._steps[-1].digest, request))
         exact = [node for node in found if node.request == request][:1]
         # A request that was too long is often tried again with less history.
         longer = [node for node in found[:1] if length > 1 and node.request and node.reply is None]
@@ -212,8 +212,8 @@ class Matcher:
         """Whether a run inside a history that otherwise differs is more than a chance "yes"."""
         if len(run.nodes) != 1:
             return bool(run.nodes)
-        step = self._carriers[end - 1]
-        answered_alike = run.replies > 0 and step.reply != NO_REPLY
+        step = self._steps[end - 1]
+        answered_alike = run.replies > 0 if step.reply != NO_REPLY else run.replies == 1 and bool(step.calls)
         return answered_alike or len(step.text) >= DISTINCTIVE or not step.human or step.holds(run.nodes[0])
 
     def _best_run(self, end: int, used: Collection[int] = (), most: int | None = None) -> Run:
@@ -226,7 +226,7 @@ class Matcher:
             run := self._run(newest, end, used, most)
         ).score == 2 * most:
             return run
-        step = self._carriers[end - 1]
+        step = self._steps[end - 1]
         request = self._requests[end - 1] if self._requests else self._conversation.request_digest(end)
         candidates = self._tree.with_block(step.held[2], step.held[0]) if step.held else []
         if not candidates:
@@ -248,7 +248,7 @@ class Matcher:
         replies = 0.0
         other_calls = False
         resent = None
-        steps = self._carriers
+        steps = self._steps
         for position, node in zip(
             range(end - 1, end - 1 - (most or end), -1), self._tree.chain(last), strict=False
         ):
@@ -258,6 +258,8 @@ class Matcher:
             # A reply also matches in the shortened form in which the caller resent it before.
             if step.answer == resent or step.answer == node.reply:
                 replies += 1
+            elif step.calls and step.human and node.reply == _last_reply(steps, position):
+                replies += 1  # The whole tool loop ran inside that turn.
             else:
                 replies += _likeness(step, node.reply, resent, position < len(steps) - 1)
             if step.calls and resent is not None and len(resent) > SIZE:
@@ -265,6 +267,13 @@ class Matcher:
             resent = node.preceding
             nodes.append(node)
         return Run(nodes, replies, other_calls)
+
+
+def _last_reply(steps: list[Step], position: int) -> bytes:
+    """The reply that ends the rounds of results after a step."""
+    while position + 1 < len(steps) and not steps[position + 1].human:
+        position += 1
+    return steps[position].answer
 
 
 def _likeness(step: Step, given: bytes | None, resent: bytes | None, followed: bool) -> float:

@@ -91,7 +91,9 @@ class Call:
         touches = self._touches()
         changes = [_exact(each, summary.get("inexact", ())) for each in touches if not each.effect.reads]
         reads = [seen for each in touches if each.effect.reads for seen in _reads.by_tool(each, event)]
-        return [*observations.of_calls(changes, known, versions), *reads]
+        # These agents' edits spell out their change, even where it cannot be checked.
+        own = [seen._replace(blind=False) for seen in observations.of_calls(changes, known, versions)]
+        return [*own, *reads]
 
     def removed(self, known: Mapping[str, FileRecord]) -> set[str]:
         """After it has run: the tracked files that it deleted or moved away."""

@@ -3,6 +3,7 @@
 import json
 
 from langchain_core import messages as lc
+from pydantic_ai import messages as pai
 
 
 class Chat:
@@ -131,7 +132,24 @@ class LangChain(Chat):
         return lc.ToolMessage(text, tool_call_id=id, status="error" if failed else "success")
 
 
-FORMATS = [Chat, Ollama, Responses, Anthropic, Converse, Gemini, Interactions, LangChain]
+class PydanticAI(Chat):
+    flags_failures = True
+
+    def user(self, text):
+        return pai.ModelRequest([pai.UserPromptPart(text)])
+
+    def assistant(self, text):
+        return pai.ModelResponse([pai.TextPart(text)])
+
+    def call(self, id, name, arguments):
+        return pai.ModelResponse([pai.ToolCallPart(name, arguments, id)])
+
+    def result(self, id, name, text, failed=False):
+        outcome = "failed" if failed else "success"
+        return pai.ModelRequest([pai.ToolReturnPart(name, text, id, outcome=outcome)])
+
+
+FORMATS = [Chat, Ollama, Responses, Anthropic, Converse, Gemini, Interactions, LangChain, PydanticAI]
 
 
 class Agent:

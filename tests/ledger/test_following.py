@@ -1,5 +1,6 @@
 """A read or a notice counts only while the request holds it."""
 
+import json
 import random
 import re
 from pathlib import Path
@@ -155,6 +156,35 @@ def test_lone_messages_have_their_history_elsewhere(session, tools, path):
     tools.view("a.txt")
     turn.finish("Done.")
     session.prepare("Change it.")
+    assert tools.write("a.txt", "mine").ok
+
+
+@pytest.mark.parametrize("then", ["goes on", "edits the first message", "relies on history="])
+def test_a_view_whose_result_was_not_kept_lets_no_write_through(session, tools, path, then):
+    agent = Agent(session, **({"history": 10} if then == "relies on history=" else {}))
+    agent.ask()
+    tools.view("a.txt")
+    agent.answer()
+    if then == "edits the first message":
+        agent.history = []
+    if then == "relies on history=":
+        session.prepare("Change it.", history=10)
+    else:
+        agent.ask()
+    assert not tools.write("a.txt", "mine").ok
+    path.write_text("two")
+    assert [drift.path for drift in session.files.stale()] == [path]
+    tools.view("a.txt")
+    assert tools.write("a.txt", "mine").ok
+
+
+def test_a_view_that_is_sent_on_as_a_persons_words_counts(session, tools, path):
+    path.write_text('name = "café"\nport = 80\n')
+    agent = Agent(session)
+    agent.ask()
+    shown = tools.view("a.txt").text
+    agent.answer()
+    agent.ask(f"Observation: {json.dumps(shown)}")
     assert tools.write("a.txt", "mine").ok
 
 

@@ -1,6 +1,8 @@
 """`reads=`, `writes=` and `root=`."""
 
 import json
+import os
+import time
 from pathlib import Path
 
 import httpx2
@@ -9,6 +11,7 @@ from openai import OpenAI
 
 from since import NotTracked, UsageError, since_time
 from since._files import fingerprints
+from since.guard import FileTools
 from tests.ledger.chats import FORMATS, Agent, Anthropic, Chat, Responses
 
 OPTIONS = {"reads": {"show": "path"}, "writes": {"save": "path", "swap": "path", "format": "path"}}
@@ -321,3 +324,84 @@ def test_a_real_client_that_streams_its_call(store, path):
     round_ = [say.call("1", "format", {"path": "a.txt"}), say.result("1", "format", "ok")]
     create(model="m", messages=[say.user("Format it."), *round_], stream=True).close()
     assert CHANGED in handler.sent
+
+
+def loop_inside(agent, *calls):
+    """The tools run within one turn, and the history gets their results with its answer."""
+    for name, tool, arguments in calls:
+        agent.count += 1
+        id, arguments = f"call_{agent.count}", {"path": "a.txt", **arguments}
+        agent.history += [agent.say.call(id, name, arguments), agent.say.result(id, name, tool(**arguments))]
+    agent.answer()
+
+
+SHOW = ("show", show, {})
+LOOPS = [
+    *([write] for write in WRITES),
+    *([SHOW, write] for write in (WRITES[0], *WRITES[2:])),
+    [SHOW, WRITES[3], SHOW],
+    [("save", save, {"content": "one more"}), WRITES[2]],
+]
+
+
+@pytest.mark.parametrize("calls", LOOPS)
+@pytest.mark.parametrize("theirs", [False, True])
+def test_a_write_inside_one_call_does_not_hide_a_change_made_after_the_reply(session, path, calls, theirs):
+    agent = Agent(session, **OPTIONS)
+    agent.ask()
+    agent.use("show", show, path="a.txt")
+    agent.next_turn()
+    loop_inside(agent, *calls)
+    if theirs:
+        answered = time.time_ns()
+        path.write_text(path.read_text() + "\ntheirs")
+        os.utime(path, ns=(answered + 1, answered + 1))  # File times lag by a tick.
+    assert (CHANGED in agent.ask()) == theirs
+
+
+@pytest.mark.parametrize("write", [WRITES[0], *WRITES[2:]])
+def test_a_stale_file_that_is_read_and_written_inside_one_call_is_fresh(session, path, write):
+    agent = Agent(session, **OPTIONS)
+    agent.ask()
+    agent.use("show", show, path="a.txt")
+    path.write_text("one, theirs")
+    assert CHANGED in agent.next_turn()
+    loop_inside(agent, SHOW, write)
+    assert "a.txt" not in agent.ask()
+
+
+def test_a_change_between_a_read_and_an_edit_inside_one_call_is_not_seen(session, path):
+    agent = Agent(session, **OPTIONS)
+    agent.ask()
+    late = ("swap", lambda path, old, new: save(path, "1, theirs"), {"old": "one", "new": "1"})
+    loop_inside(agent, SHOW, late)
+    assert CHANGED in agent.ask()
+
+
+def test_a_loop_inside_one_call_outlives_a_summary_of_what_came_before(session, path):
+    say, agent = Chat(), Agent(session, **OPTIONS)
+    agent.ask()
+    agent.answer()
+    first = agent.ask("Go on.")
+    loop_inside(agent, SHOW)
+    agent.history[:2] = [say.user("A summary."), say.assistant("Noted.")]
+    path.write_text("two")
+    assert CHANGED in agent.ask()
+    assert agent.turn.messages[2] == say.user(f"Go on.\n\n{first}")
+
+
+@pytest.mark.parametrize("count", [1, -1])
+@pytest.mark.parametrize("theirs", ["", "theirs"])
+def test_an_edit_whose_new_text_was_there_already_is_checked(agent, path, count, theirs):
+    path.write_text("1 one 1 one" if count == 1 else "one one")
+    agent.use("show", show, path="a.txt")
+    agent.begin("swap", path="a.txt", old="one", new="1")
+    path.write_text(path.read_text().replace("one", "1", count) + theirs)
+    assert (CHANGED in agent.end("ok")) == bool(theirs)
+
+
+@pytest.mark.parametrize(("write", "may_replace"), [(WRITES[2], True), (WRITES[3], False)])
+def test_a_write_with_an_unknown_outcome_leaves_no_full_knowledge(agent, folder, write, may_replace):
+    agent.use("show", show, path="a.txt")
+    assert agent.use(*write[:2], path="a.txt", **write[2]) == ""
+    assert FileTools(agent.session, folder).write("a.txt", "mine").ok == may_replace
