@@ -7,6 +7,8 @@ from since_jupyter._report import Report
 from since_jupyter._tracking import records, saved, survey
 from since_jupyter._tracking.stamps import NONE, Disk
 
+__all__ = ["Report", "check"]
+
 
 def check(path: str, store: Store) -> Report:
     """Raises `FileError` for a missing or malformed notebook."""

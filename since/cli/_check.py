@@ -8,7 +8,7 @@ from since import SinceError
 from since.cli import _options, _output
 
 if TYPE_CHECKING:
-    from since_jupyter._report import Report
+    from since_jupyter._check import Report
 
 _NOT_CHECKED = 3
 

@@ -42,7 +42,7 @@ def _cell(cell: dict[str, Any]) -> ScreenCell:
     id_, number = cell.get("id"), cell.get("execution_count")
     return ScreenCell(
         id_ if isinstance(id_, str) else None,
-        str(cell["cell_type"]),
+        cell["cell_type"] if cell["cell_type"] in ("markdown", "raw") else "code",
         number if isinstance(number, int) else None,
         "".join(cell["source"]),
         bool(outputs),
@@ -66,13 +66,13 @@ class Outputs:
             self._redrawn |= "\r" in text or "\b" in text
             self._printed.update(text.encode(errors="replace"))
         elif kind in ("execute_result", "display_data"):
-            data = content.get("data") or {}
             self._redrawn |= bool(content.get("transient"))
-            picture = data.get("image/png", "")
-            picture = base64.b64encode(picture).decode() if isinstance(picture, bytes) else "".join(picture)
-            self._shown.update(
-                ("".join(data.get("text/plain", "")) + picture.strip()).encode(errors="replace")
-            )
+            for form, value in sorted((content.get("data") or {}).items()):
+                if form.endswith("json"):  # The front end writes its numbers in its own way.
+                    self._redrawn = True
+                else:
+                    text = base64.b64encode(value).decode() if isinstance(value, bytes) else "".join(value)
+                    self._shown.update(text.strip().encode(errors="replace"))
         elif kind in ("clear_output", "update_display_data", "comm_msg"):  # A widget may take the output.
             self._redrawn = True
 

@@ -103,6 +103,7 @@ class Disk:
     def __init__(self) -> None:
         self.taken: dict[str, tuple[Signature | None, Fingerprint]] = {}
         self.causes: dict[str, tuple[str, str, int | None]] = {}  # A version, and the cell that made it.
+        self._listed: dict[str, tuple[Signature | None, Fingerprint]] = {}
         self._stamps: dict[str, WeakSet[Stamp]] = {}
 
     def stamp(self, path: str, real: str, kind: str, how: str, cell: str, count: int | None) -> Stamp:
@@ -133,23 +134,23 @@ class Disk:
 
     def make_room(self, in_use: Origins) -> None:
         wanted = {stamp.real for stamp in stamps_in(in_use)}
-        for table in (self._stamps, self.taken, self.causes):
+        for table in (self._stamps, self._listed, self.taken, self.causes):
             for real in table.keys() - wanted:
                 del table[real]
 
     def look(self, path: str, real: str, kind: str = FILE, *, glance: bool = False) -> Fingerprint:
         """A `glance` trusts an unmoved stat even of a file written a moment ago."""
         if kind == PATTERN:
-            return _listing(real)
+            return self._listing(real)
         signature = fingerprints.signature(path)
         known = self.taken.get(real)
-        hashed = kind == FILE and real not in _databases
-        if hashed and known and signature and known[0] == signature and (glance or known[1].signature):
+        unmoved = known and signature and known[0] == signature and real not in _databases
+        if known and unmoved and (glance or known[1].signature):
             return known[1]
         if (target := fingerprints.leads_to(path)) != real:
             return Fingerprint(RELINKED + digest(target, repr(signature)) if signature else ABSENT)
         if kind == FOLDER and os.path.isdir(real):
-            return _listing(os.path.join(glob.escape(real), "*"))
+            return self._listing(os.path.join(glob.escape(real), "*"))
         if signature and (kind == DATABASE or real in _databases):
             return Fingerprint(database_version(real))
         disk = fingerprints.take(real)
@@ -169,6 +170,19 @@ class Disk:
                 stale[stamp] = disk
         return stale
 
+    def _listing(self, pattern: str) -> Fingerprint:
+        """Matches in one folder cannot change while that folder's stat stands."""
+        folder = os.path.dirname(pattern)
+        signature = None if glob.has_magic(folder) or "**" in pattern else fingerprints.signature(folder)
+        if signature and (known := self._listed.get(pattern)) and known[0] == signature:
+            return known[1]
+        settled = signature and fingerprints.wall_clock_ns() - signature[2] > fingerprints.DOUBT_NS
+        names = [
+            path for path in matches(pattern) if not path.endswith(_CLUTTER) or pattern.endswith(_CLUTTER)
+        ]
+        self._listed[pattern] = signature if settled else None, Fingerprint("dir:" + digest(*names))
+        return self._listed[pattern][1]
+
     def take_as_database(self, real: str) -> None:
         """From now on it is judged by stat, which must not look like a change to those who hashed it."""
         if real not in _databases:
@@ -184,11 +198,6 @@ def matches(pattern: str) -> list[str]:
     """One more than can be tracked, at most."""
     found = (path for path in glob.iglob(pattern, recursive=True) if "__pycache__" not in path)
     return sorted(islice(found, MOST_FILES + 1))
-
-
-def _listing(pattern: str) -> Fingerprint:
-    names = [path for path in matches(pattern) if not path.endswith(_CLUTTER) or pattern.endswith(_CLUTTER)]
-    return Fingerprint("dir:" + digest(*names))
 
 
 # Databases are judged by stat alone: closing any descriptor on one drops the process's locks on it.

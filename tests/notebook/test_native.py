@@ -330,3 +330,12 @@ def test_a_read_in_a_subshell_is_seen_while_the_main_shell_is_busy(kernel, sales
     )
     sales.write_text("other")
     assert kernel.stale()["sales.csv"].variables == ["x"]
+
+
+def test_an_interrupt_is_not_lost_in_sqlites_callback(kernel):
+    kernel.run(
+        "import _thread, sqlite3, time\ndb = sqlite3.connect(':memory:')\ndb.execute('create table t(n)');"
+    )
+    rows = "zip(map(_thread.interrupt_main, [2]))"  # No Python runs between it and the callback.
+    cell = kernel.run(f"db.executemany('insert into t values (?)', {rows})\ntime.sleep(5)", fails=True)
+    assert cell.error.startswith("KeyboardInterrupt")

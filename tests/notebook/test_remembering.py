@@ -70,6 +70,17 @@ def test_check_gives_each_exit_status(page, yesterday, sales):
     assert [cell["state"] for cell in report["cells"]] == ["fresh", "stale", "stale", "fresh", "not checked"]
 
 
+@pytest.mark.parametrize("form", ["HTML(secret_name)", "JSON([secret_name])"])
+def test_outputs_with_the_same_plain_text_are_told_apart(page, sales, form):
+    _, shown = page.write(LOAD, f"from IPython.display import HTML, JSON\n{form}")
+    page.save()
+    assert page.check().exit_code == 0
+    sales.write_text("other")
+    page.restart().run_all()
+    (report,) = json.loads(page.check("--json").output)
+    assert (report["cells"][1]["id"], report["cells"][1]["state"]) == (shown.id, "stale")
+
+
 def test_a_run_that_was_not_saved_does_not_clear_the_saved_output(page, yesterday, sales):
     old = copy.deepcopy(page.cells)
     sales.write_text("x" * 25)
