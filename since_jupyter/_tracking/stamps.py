@@ -21,6 +21,7 @@ GONE_VERSION = "gone"
 
 MOST_FILES = 5000
 _DATABASE_SUFFIXES = (".db", ".db3", ".sqlite", ".sqlite3", ".duckdb", ".ddb", ".gpkg")
+_UNKNOWN = None, Fingerprint(ABSENT)
 _LOGS = ("-wal", ".wal")  # SQLite's and DuckDB's. A commit may move nothing else.
 _SIDE_FILES = (*_LOGS, "-shm", "-journal")
 _CLUTTER = (*_SIDE_FILES, "__pycache__", ".ipynb")  # And hidden names, which no `*` matches.
@@ -162,11 +163,15 @@ class Disk:
         looked: dict[tuple[str, str], Fingerprint] = {}
         stale = {}
         for stamp in stamps:
+            # Most files have not moved, and this runs after each cell that uses a value from them.
+            signature, was = self.taken.get(stamp.real, _UNKNOWN)
+            unmoved = was.signature and was.version == stamp.seen and stamp.real not in _databases
+            if unmoved and fingerprints.signature(stamp.path) == signature:
+                continue
             key = stamp.path, stamp.real
             if (disk := looked.get(key)) is None:
                 disk = looked[key] = self.look(*key, stamp.kind, glance=glance)
-            # A stat stands only for what could be read, so the rule need not be asked of an unmoved file.
-            if not (disk.signature and disk.version == stamp.seen) and verdict(stamp.record(disk)):
+            if verdict(stamp.record(disk)):
                 stale[stamp] = disk
         return stale
 

@@ -176,6 +176,8 @@ class Tracker:
             if result is not None:
                 self.names.results[id(result)] = run.origins
             inherited, run.inherited = run.inherited, NONE
+            if not (run.stamps or run.written):
+                return stamps_in(inherited)
             own = run.stamps
             return [s for s in stamps_in(inherited) if s.real not in run.written and own.get(s.real) is not s]
 
