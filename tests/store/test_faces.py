@@ -1,0 +1,17 @@
+"""What import-linter cannot see: a face that takes a session's handle or a store's backend."""
+
+import re
+from pathlib import Path
+
+import since
+
+PACKAGE = Path(since.__file__).parent
+CORE = "_backend _db _files _notebooks _recall _session _sources _store _transfer _turns"
+
+
+def test_no_face_reaches_past_session_and_store():
+    paths = [*PACKAGE.rglob("*.py"), *PACKAGE.with_name("since_jupyter").rglob("*.py")]
+    reaching = [path for path in paths if re.search(r"\._?(handle|backend)\b(?!\()", path.read_text("utf-8"))]
+    assert PACKAGE / "_session.py" in reaching
+    core = tuple(str(PACKAGE / name) for name in CORE.split())
+    assert [path for path in reaching if not str(path).startswith(core)] == []
