@@ -133,11 +133,12 @@ def day_marks(now: int, zone: str | None) -> tuple[str, str]:
     return line[: line.index(",")], line[line.rindex("UTC") :]
 
 
-def sent_line(now: int, zone: str | None, gap: int | None) -> str:
+def sent_line(now: int, zone: str | None, gap: int | None, *, dated: bool = False) -> str:
     """The short line of `brief`, as in `[Sent Thu 9:25 PM, 2m later]`."""
     later = "" if gap is None else f", {duration_text(gap).split()[0]} later"
     local = wall_clock(now, zone)
-    return f"{SENT}{_WEEKDAYS[local.weekday()]} {_hour_text(local)}{later}]"
+    day = f"{_date_text(local)}," if dated else _WEEKDAYS[local.weekday()]
+    return f"{SENT}{day} {_hour_text(local)}{later}]"
 
 
 def now_line(now: int, zone: str | None) -> str:

@@ -13,7 +13,7 @@ from since._backend import Handle, Settings
 from since._db import messages as stored_messages
 from since._db import notes, sittings, sources
 from since._errors import StoreError, UsageError
-from since._files import ledger
+from since._files import ledger, notices
 from since._files.guard import GuardRecords
 from since._files.reader import MODEL, Files, Reader
 from since._recall import recall
@@ -189,7 +189,7 @@ class Session:
             now = self._handle.backend.now()
             out_of_date = sources.stale(tx, state, now)
         totals = state.totals.extended(now, state.sitting_gap, 1) if pending else state.totals
-        news = ledger.describe(stale, now)[0] + describe(out_of_date, now)[0]
+        news = notices.describe(stale, now)[0] + describe(out_of_date, now)[0]
         return _block.block(
             now, state.zone, _block.session_line(totals, now), pause(state.totals.last_at, now), news
         )
@@ -386,7 +386,7 @@ def begin_turn(
         with turns.surviving_bugs(strict=options.strict), suppress(StoreError):
             lent = _lent(session, sending=True)
     prepared = turns.begin(handle, conversation, options, lent)
-    if (notebook := _notebook) and (told := [r for r in prepared.told if r.reader == ledger.NOTEBOOK]):
+    if (notebook := _notebook) and (told := [r for r in prepared.told if r.reader == notices.NOTEBOOK]):
         notebook.mark_told(session, prepared.message_count, told)
     return Turn(
         prepared.messages, prepared.node.block if prepared.node else None, Watcher(prepared, readers, scope)

@@ -9,7 +9,7 @@ from typing import Any
 
 from since import Session, Store, UsageError
 from since._block import escape
-from since._files import ledger
+from since._files import notices
 from since._notebooks import PREFIX
 from since._session import Status, identity_of, status_of
 from since._staleness import FileRecord, NotebookRecord, verdict
@@ -79,7 +79,7 @@ class Conversations:
         rows = {row.path: row for row in self._notebook.report().stale} if stale else {}
         lent: list[FileRecord] = []
         for real, record in news.items():
-            each = NotebookRecord(*record._replace(reader=ledger.NOTEBOOK, told=told.get(real)))
+            each = NotebookRecord(*record._replace(reader=notices.NOTEBOOK, told=told.get(real)))
             each.reloaded = real not in stale
             if row := rows.get(record.paths[0]):
                 each.how = "accepted" if row.accepted else "written" if row.how == "written" else None

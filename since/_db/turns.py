@@ -95,10 +95,9 @@ class TurnQueries:
     def ancestry(self, turn: int, depth: int) -> list[Node]:
         return self._select(_ANCESTRY, turn=turn, depth=depth)
 
-    def last_block_at(self) -> int | None:
-        newest = f"SELECT at {OWNED} AND block IS NOT NULL ORDER BY id DESC LIMIT 1"
-        found: int | None = self._tx.value(newest, session=self._key)
-        return found
+    def last_blocks(self, most: int) -> list[Node]:
+        """The newest turns that had a block, newest first."""
+        return self._select(f"{NODES} AND block IS NOT NULL ORDER BY id DESC LIMIT :most", most=most)
 
     def known_requests(self, requests: Sequence[bytes]) -> set[bytes]:
         known: set[bytes] = set()

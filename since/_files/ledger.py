@@ -26,11 +26,8 @@ from since._files.knowledge import (
     Ties,
     noted,
 )
-from since._files.notices import NOTEBOOK as NOTEBOOK
-from since._files.notices import describe as describe
-from since._files.notices import drift_of as drift_of
-from since._files.observations import Observation as Observation
-from since._files.observations import observe as observe
+from since._files.notices import NOTEBOOK
+from since._files.observations import Observation
 from since._staleness import ABSENT, RELINKED, UNSEEN, FileRecord, Fingerprint, verdict
 from since._text import text_digest
 

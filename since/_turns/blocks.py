@@ -59,12 +59,17 @@ def not_yet_named(
         item = listed.lines[1].rpartition(" - ")[0] + " - "  # Without its age, which moves.
         return any(item in sent.text for sent in reversed(earlier) if sent.at >= read_at)
 
-    return Listed.of(
-        [r for r in files if r.told is None or not named(Listed.of([r], (), now, root), r.read_at)],
+    known = {
+        r.key: r for r in files if r.told is not None and named(Listed.of([r], (), now, root), r.read_at)
+    }
+    listed = Listed.of(
+        [r for r in files if r.key not in known],
         [r for r in sources if not r.told or not named(Listed.of((), [r], now, root), r.read_at)],
         now,
         root,
     )
+    # One that has changed again counts as told, or it would be news in every round of a tool loop.
+    return listed._replace(files=[*listed.files, *(r for r in known.values() if r.untold)])
 
 
 def rendered(render: Render, context: Context, tx: Transaction) -> str:

@@ -1,7 +1,7 @@
 """Putting a block into a message's content, and taking one out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,17 +11,27 @@ from since._turns.formats.base import MARKED, MARKED_INPUT, STRING, WireFormat, 
 
 SEPARATOR = "\n\n"
 OPENINGS = (HEADER, SENT)
+_MOST_PARAGRAPHS = 8  # Of a rendered block that is recognised in a history.
 
 
-def split_block(texts: tuple[str, ...], rendered: bool = False) -> tuple[tuple[str, ...], str] | None:
-    """The words and the block, if the texts end in what looks like one. A `rendered` one has any look."""
-    last = texts[-1]
-    for opening in (*OPENINGS, "") if rendered else OPENINGS:
+def split_block(texts: tuple[str, ...], rendered: bool = False) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Each way in which the texts may be words and then a block. A `rendered` one has any look."""
+    *before, last = texts
+    for opening in OPENINGS:
         if (cut := last.rfind(SEPARATOR + opening)) >= 0:
-            return (*texts[:-1], last[:cut]), last[cut + len(SEPARATOR) :]
-        if last.startswith(opening) and (opening or len(texts) > 1):
-            return texts[:-1], last
-    return None
+            yield (*before, last[:cut]), last[cut + len(SEPARATOR) :]
+            break
+        if last.startswith(opening):
+            yield tuple(before), last
+            break
+    if rendered:
+        if before:
+            yield tuple(before), last
+        cut = len(last)
+        for _ in range(_MOST_PARAGRAPHS):
+            if (cut := last.rfind(SEPARATOR, 0, cut + 1)) < 0:
+                break
+            yield (*before, last[:cut]), last[cut + len(SEPARATOR) :]
 
 
 def with_block(block: str, first_form: str, content: Any, text_type: str) -> Any:

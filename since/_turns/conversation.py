@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from blake3 import blake3
 
@@ -36,6 +36,14 @@ from since._turns.formats.base import (
 _REMEDY = "Pass a string, or messages with a role and content; arg= names the parameter that holds them."
 
 
+class Held(NamedTuple):
+    """What looks like a block at the end of a message, and the message's text and digest without it."""
+
+    block: str
+    text: str
+    digest: bytes
+
+
 @dataclass(slots=True)
 class Step:
     """A human message, or a round of tool results, of which the last takes the block."""
@@ -51,17 +59,16 @@ class Step:
     answer: bytes = NO_REPLY  # The same, followed by the digest of its tool calls if it has any.
     reply_length: int = 0
     calls: Sequence[ToolCall] = ()  # Those of the reply after it.
-    # Where it ends in what looks like a block: that text, and its own text and digest without it.
-    held: tuple[str, str, bytes] | None = None
+    held: Sequence[Held] = ()  # Only the store can say which of them, if any, is a block.
 
     @property
     def words(self) -> str:
         """Its text, less what is plainly a block."""
-        return self.held[1] if self.held and self.held[0].startswith(OPENINGS) else self.text
+        return next((held.text for held in self.held if held.block.startswith(OPENINGS)), self.text)
 
     def holds(self, node: Node) -> bool:
         """Whether the caller kept this node's block in the message."""
-        return self.held is not None and node.block == self.held[0] and node.digest == self.held[2]
+        return any(node.block == held.block and node.digest == held.digest for held in self.held)
 
 
 class Conversation:
@@ -140,12 +147,11 @@ class Conversation:
             for position, step in enumerate(self.steps)
         ]
 
-    def take_block_from_last(self) -> None:
+    def take_block_from_last(self, held: Held) -> None:
         """Treat the last step as it was before we put its block in."""
         step = self.steps[-1]
-        assert step.held is not None
-        block, step.text, step.digest = step.held
-        step.held = None
+        block, step.text, step.digest = held
+        step.held = ()
         self.messages[step.index] = step.wire.rewrite(
             self.messages[step.index], partial(without_block, block)
         )
@@ -268,8 +274,9 @@ class Conversation:
                 preceding, extra = earlier.preceding, earlier.digest + extra
         text, digest = _identity(texts, extra)
         step = Step(index, wire, human, form, text, digest, preceding)
-        if texts and (self._rendered or HEADER in text) and (split := split_block(texts, self._rendered)):
-            step.held = split[1], *_identity(split[0], extra)
+        if texts and (self._rendered or HEADER in text):
+            splits = dict.fromkeys(split_block(texts, self._rendered))
+            step.held = [Held(block, *_identity(words, extra)) for words, block in splits]
         steps.append(step)
 
 

@@ -95,7 +95,8 @@ class FileCalls:
             else:
                 continue
             if effects and not result.failed:
-                kept = self._conversation.steps[position].held and split_block((result.text,))
+                held = self._conversation.steps[position].held
+                kept = next(split_block((result.text,)), None) if held else None
                 for touch in self._touches(effects, "".join(kept[0]) if kept else result.text):
                     yield position, touch
 

@@ -24,7 +24,7 @@ def queries_for(
         steps = conversation.steps
         return Sought(
             {(step.digest, reply) for step in steps for reply in (step.answer, step.reply)},
-            {(step.held[2], step.held[0]) for step in steps if step.held},
+            {(held.digest, held.block) for step in steps for held in step.held},
             conversation.request_digests(),
         )
 
@@ -228,7 +228,7 @@ class Matcher:
             return run
         step = self._steps[end - 1]
         request = self._requests[end - 1] if self._requests else self._conversation.request_digest(end)
-        candidates = self._tree.with_block(step.held[2], step.held[0]) if step.held else []
+        candidates = [node for held in step.held for node in self._tree.with_block(held.digest, held.block)]
         if not candidates:
             candidates = self._tree.candidates(step.digest, step.answer, request)
             if step.calls and all(node.reply != step.answer for node in candidates):

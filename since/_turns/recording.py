@@ -34,6 +34,7 @@ LONGEST_TEXT = 2_000_000
 
 _RETRY_WINDOW = 60 * SECOND
 _SITTINGS_IN_CONTEXT = 100  # A bound, so that a turn's cost does not grow with the session.
+_BLOCKS_AT_PROVIDER = 50  # The same. Older ones are taken to be gone.
 
 
 class Recorded(NamedTuple):
@@ -99,10 +100,11 @@ class Recording:
         if not self.conversation.steps:  # The bot speaks first.
             self._follow([])
             return Recorded([], messages.reserve_id(self.state))
-        held = self.conversation.steps[-1].held
-        if held is not None and self._tree.with_block(held[2], held[0]):
-            # A request that we prepared came back, through a retry or a second decorator.
-            self.conversation.take_block_from_last()
+        for held in self.conversation.steps[-1].held:
+            if self._tree.with_block(held.digest, held.block):
+                # A request that we prepared came back, through a retry or a second decorator.
+                self.conversation.take_block_from_last(held)
+                break
         if path := self._continued():
             self._follow(path)
             messages.add_activity(self.tx, self.state, self._at)
@@ -246,9 +248,10 @@ class Recording:
         if attempt and attempt.block:
             told_at: int | None = attempt.at
         elif self.files.provider_holds_history:
-            told_at = self._queries.last_block_at()
+            told_at = next((node.at for node in self._queries.last_blocks(1)), None)
         else:
-            told_at = next((node.at for node in reversed(path) if node.block), None)
+            seen = path[self.conversation.summarised :]
+            told_at = next((node.at for node in reversed(seen) if node.block), None)
         return _block.clock_is_stale(told_at, self._now, self._zone(), self.state.sitting_gap)
 
     def _write_block(
@@ -274,11 +277,13 @@ class Recording:
                 earlier := self._sent(path), state.sitting_start or 0, now, zone
             ):
                 unnamed = blocks.not_yet_named(earlier, files, out_of_date, now, self.options.root)
-                short = "\n".join([_block.sent_line(now, zone, shown_gap), *unnamed.lines, *quotes])
+                # The provider's history may be a branch without those blocks, so the date is said too.
+                line = _block.sent_line(now, zone, shown_gap, dated=self.files.provider_holds_history)
+                short = "\n".join([line, *unnamed.lines, *quotes])
             text = blocks.rendered(render, _block.with_brief(context, short), self.tx)
             listed = unnamed if short in text else listed
         node.block = text or None
-        if text and listed.lines:
+        if text and (listed.files or listed.sources):
             self.told = listed.files
             ledger.mark_told(self.backend, self.tx, state, listed.files, self.files.block_tie)
             sources.put(
@@ -303,11 +308,13 @@ class Recording:
         )
 
     def _sent(self, path: list[Node]) -> list[Sent]:
-        """The request's earlier blocks, oldest first."""
-        window = self.window(path)
-        return [
-            Sent(each.at, each.block) for each in (*(window.past if window else ()), *path[:-1]) if each.block
-        ]
+        """The earlier blocks that the model has in front of it, oldest first."""
+        if self.files.provider_holds_history:
+            latest = reversed(self._queries.last_blocks(_BLOCKS_AT_PROVIDER))
+            return [Sent(node.at, node.block) for node in latest if node.block and node.reply is not None]
+        first, window = self.conversation.summarised, self.window(path)
+        earlier = (*(window.past if window and not first else ()), *path[first:-1])
+        return [Sent(each.at, each.block) for each in earlier if each.block]
 
     def _resume(self, node: Node, failed: Node | None) -> None:
         """Note activity that is no new message. The model never saw a failed attempt, so it ends no gap."""

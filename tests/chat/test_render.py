@@ -5,8 +5,9 @@ from datetime import timedelta
 
 import pytest
 
-from since import Context, SinceWarning, UsageError, brief
+from since import Context, SinceWarning, UsageError, brief, since_time
 from tests.chat.bot import Bot
+from tests.ledger.chats import Agent, Responses
 from tests.support import HEADER, assistant, said, user
 
 
@@ -148,6 +149,50 @@ def test_brief_gets_through_a_long_list_ten_at_a_time(bot, folder):
     assert [added(bot.say(history, "go")).count(".txt") for _ in range(3)] == [10, 5, 0]
 
 
+def test_brief_takes_a_second_change_of_a_named_file_for_told(session, folder):
+    agent = Agent(session, render=brief)
+    session.files.stamp("a.txt")
+    (folder / "a.txt").write_text("one")
+    assert "a.txt" in agent.ask()
+    (folder / "a.txt").write_text("two")
+    assert "a.txt" not in agent.use("other", str)
+    assert agent.use("other", str) == ""
+
+
+@pytest.mark.parametrize("in_a_loop", [False, True])
+def test_a_block_that_the_provider_has_summarised_is_given_again(session, in_a_loop):
+    agent = Agent(session, Responses(), render=brief)
+    agent.ask()
+    assert agent.next_turn().startswith("[Sent")
+    agent.history.append({"type": "compaction", "encrypted_content": "x"})
+    assert (agent.use("other", str) if in_a_loop else agent.next_turn()).startswith(HEADER)
+    assert agent.next_turn().startswith("[Sent")
+
+
+def test_brief_where_the_provider_holds_the_history(store, clock, folder):
+    sent = []
+
+    @since_time(store=store, session_id="alice", timezone="Asia/Kolkata", render=brief)
+    def create(input, previous_response_id=None):
+        sent.append(input.partition("\n\n")[2])
+        if input.startswith("fails"):
+            raise TimeoutError
+        return "ok"
+
+    create.session.files.stamp("a.txt")
+    create("one")
+    (folder / "a.txt").touch()
+    create("two", previous_response_id="1")
+    create("three", previous_response_id="2")
+    assert "- a.txt (created)" in sent[1]
+    assert sent[2] == "[Sent Tue Jun 30 2026, 5:34 PM, 0s later]"
+    clock.advance(hours=2)
+    with pytest.raises(TimeoutError):
+        create("fails", previous_response_id="3")
+    create("four", previous_response_id="3")
+    assert sent[-1].startswith(HEADER)
+
+
 def test_brief_can_be_built_upon(store):
     bot, history = Bot(store, render=lambda c: f"{brief(c)}\nPlan: Pro"), []
     bot.say(history, "a")
@@ -155,7 +200,14 @@ def test_brief_can_be_built_upon(store):
 
 
 @pytest.mark.parametrize(
-    "render", [brief, lambda c: f"Il est {c.now:%H:%M}.", lambda c: f"{brief(c)}\n\nPro"]
+    "render",
+    [
+        brief,
+        lambda c: f"Il est {c.now:%H:%M}.",
+        lambda c: f"{brief(c)}\n\nPro",
+        lambda c: f"Pro\n\n{brief(c)}",
+        lambda c: f"\nIl est {c.now:%H:%M}.\n\nBonjour.\n\n\nPro\n",
+    ],
 )
 def test_history_that_keeps_rendered_blocks_gets_no_second_copy(open_store, clock, render):
     history = []
