@@ -66,7 +66,7 @@ def interruptible(function: Callable[P, Steps[T]]) -> Callable[P, AbstractContex
 
     @wraps(function)
     def start(*arguments: P.args, **options: P.kwargs) -> AbstractContextManager[T]:
-        return _Scope(function(*arguments, **options))  # type: ignore[return-value]
+        return _Scope(function(*arguments, **options))
 
     return start
 
