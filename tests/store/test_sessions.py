@@ -4,6 +4,7 @@ from uuid import UUID
 import pytest
 
 from since import UsageError
+from since._db import notebooks
 from since._session import change_notes
 from since.guard import FileTools
 from tests.store.helpers import converse, row_counts
@@ -78,6 +79,7 @@ def test_delete_empties_every_table(store, session, target, folder):
     change_notes(session, lambda notes: notes.update(clock_at=1))
     with session._handle.write() as (tx, state):  # Only a store that began in format 1 has such a row.
         tx.insert("since_guard_pages", [{"session": state.key, "serial": 1, "version": "x", "spans": "[]"}])
+        notebooks.save(tx, state, "{}", 0)
     assert all(row_counts(target).values())
     assert (store.delete("alice"), store.delete("alice")) == (1, 0)
     assert not any(row_counts(target).values())
