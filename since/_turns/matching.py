@@ -12,6 +12,8 @@ from since._db.turns import LOOK_ALIKES, Node, Piece, TurnQueries
 from since._text import NO_REPLY, SIZE
 from since._turns.conversation import Conversation, Step
 
+_STEPS_PER_ANCESTOR = 4
+
 
 def queries_for(
     tx: Transaction, state: SessionState, memory: CachedTurns, conversation: Conversation
@@ -65,16 +67,20 @@ class Tree:
         return {node.request for node in list(self._nodes.values()) if node.request}
 
     def chain(self, node: Node) -> Iterator[Node]:
-        """A node and its ancestors, nearest first, loaded in growing batches."""
+        """A node and its ancestors, nearest first."""
+        return self._walk([(node.id, 0, NO_LIMIT)], NO_LIMIT)
+
+    def _walk(self, pieces: list[Piece], most_steps: int) -> Iterator[Node]:
+        """The nodes of some pieces, loaded in growing batches. A node that is skipped takes a step too."""
         nodes, queries = self._nodes, self._queries
         walked = 0
-        pending: list[Piece] = [(node.id, 0, NO_LIMIT)]
+        pending = pieces[::-1]
         while pending:
             number, skip, wanted = pending.pop()
             while wanted:
                 if number not in nodes and queries is not None:
                     self._learn(queries.ancestry(number, 16 + 8 * walked))
-                if (found := nodes.get(number)) is None:
+                if (found := nodes.get(number)) is None or walked == most_steps:
                     return
                 walked += 1
                 if skip:
@@ -91,14 +97,15 @@ class Tree:
         """For a turn with these ancestors, nearest first. None where following parents gives them.
 
         It borrows from the chain of the nearest stored one, so that a history which differs from
-        the last in a few places takes a few pieces, however long it is.
+        the last in a few places takes a few pieces, however long it is. Pieces that borrow from
+        pieces grow slow to follow, and then the ancestors are listed in full.
         """
         ids = [node.id for node in stored]
         walk = (node.id for node in self.chain(stored[0]))
         if (chain := list(islice(walk, len(ids)))) == ids:
             return None
         places = {number: place for place, number in enumerate([*chain, *islice(walk, len(ids))])}
-        pieces: list[Piece] = [(number, 0, 1) for number in unstored]
+        pieces: list[Piece] = []
         # Neighbours in both lists are the same distance from their places.
         for shift, pairs in groupby(enumerate(ids), lambda each: places.get(each[1], inf) - each[0]):
             run = [number for _, number in pairs]
@@ -106,7 +113,11 @@ class Tree:
                 pieces += [(number, 0, 1) for number in run]
             else:
                 pieces.append((ids[0], places[run[0]], len(run)))
-        return tuple(pieces)
+        borrowed = [piece for piece in pieces if piece[2] > 1]
+        reached = sum(1 for _ in self._walk(borrowed, _STEPS_PER_ANCESTOR * len(ids)))
+        if reached < sum(length for _, _, length in borrowed):
+            pieces = [(number, 0, 1) for number in ids]
+        return (*((number, 0, 1) for number in unstored), *pieces)
 
     def _learn(self, nodes: list[Node]) -> list[Node]:
         self._nodes.update({node.id: node for node in nodes})
