@@ -14,9 +14,12 @@ from since.cli._output import FAILED, Screen, field, report
 _EXTRAS = {
     "anthropic": ("anthropic",),
     "jupyter": ("ipywidgets", "ipython"),
+    "langchain": ("langchain", "langgraph"),
     "mcp": ("mcp",),
     "openai": ("openai",),
+    "openai-agents": ("openai-agents",),
     "postgres": ("psycopg",),
+    "pydantic-ai": ("pydantic-ai-slim",),
 }
 _UNITS = ((10**9, "s"), (10**6, "ms"), (10**3, "us"), (1, "ns"))
 _ENOUGH_STEPS = 20
@@ -47,9 +50,10 @@ def doctor(db: str | None, as_json: bool) -> None:
         _output.document({**facts, "problems": problems})
     else:
         screen = Screen()
+        width = 2 + max(len(name) for finding in findings for name in finding.rows)
         for finding in findings:
             for name, text in finding.rows.items():
-                screen.line((f"{name:<17}", "bold red" if finding.problem else "bold"), field(text))
+                screen.line((name.ljust(width), "bold red" if finding.problem else "bold"), field(text))
     for problem in problems:
         report(problem)
     if problems:
