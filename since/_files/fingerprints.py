@@ -1,4 +1,4 @@
-"""The only code that stats and hashes users' files."""
+"""Which version of a file is on disk, from its status and a hash of its content."""
 
 import os
 import stat
