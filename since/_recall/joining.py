@@ -19,9 +19,10 @@ from since._recall.meanings import (
     unit_of,
 )
 from since._recall.rules import MIDNIGHT, narrowed
-from since._recall.vocabulary import ENDS, TH, THROUGH, UNCOUNTED, YEAR, Found, compiled, year_of
+from since._recall.vocabulary import ENDS, TH, THROUGH, UNCOUNTED, UNIT, UNITS, YEAR, Found, compiled, year_of
 
 _GLUE = r",? ?(?:(?:on|of|in|from|between|during) )?| \(|'s |\. "
+_OPENED, _CLOSED = r"\b(after|since) $", r"(?: and| but)?(?: up)? (before|until|till?|through|to) "
 _THIRDS = {"early": 0, "beginning": 0, "start": 0, "mid": 1, "middle": 1, "late": 2, "end": 2}
 _PREFIX = (
     r"\b(?:(?P<earlier>earlier(?: on| in)?) "
@@ -29,7 +30,8 @@ _PREFIX = (
     rf"|(?:the )?(?:(?P<nth>[1-5]){TH}|last) (?:(?P<many>[1-9]) )?(?P<part>day|week)s? (?:of|in) "
     rf"|(?:the )?(?P<half>[12]){TH} half of "
     r"|(?P<week>(?:the )?week (?:of|commencing|starting|beginning)(?: on)?) "
-    r"|(?:(?:the|a|(?P<count>\d{1,4})) |(?=day before ))(?P<unit>day|week)s? (?P<side>before|after) )$"
+    r"|(?:(?:the|a|(?P<count>\d{1,4})) |(?=day before ))(?P<unit>day|week)(?(count)s?) "
+    r"(?P<side>before|after) )$"
 )
 
 
@@ -60,8 +62,9 @@ def _paired(text: str, pieces: list[Piece], join: Callable[[str, Piece, Piece], 
 
 def _refined(text: str, left: Piece, right: Piece) -> Piece | None:
     glue = text[left.end : right.start]
-    word = glue.strip()
-    if word in ("before", "after", "since") and (part := part_of_day(left.meaning, word, right.meaning)):
+    word = glue.strip(", ")
+    opens = word in ("before", "after", "since") or (word == "from" and is_clock(right.meaning))
+    if opens and (part := part_of_day(left.meaning, word, right.meaning)):
         return Piece(left.start, right.end, part, left.weak)
     if not compiled(_GLUE).fullmatch(glue) or (glue == ". " and not left.weak):
         return None
@@ -77,6 +80,10 @@ def _refined(text: str, left: Piece, right: Piece) -> Piece | None:
             meaning = periods[0] if len(periods) == 1 else meaning
     weak = left.weak and right.weak and not text.startswith("at ", left.start)
     return None if meaning is None else Piece(left.start, right.end, meaning, weak)
+
+
+def is_clock(meaning: Meaning) -> bool:
+    return isinstance(meaning, Hours) and all(start == end for start, end in meaning.windows)
 
 
 def part_of_day(period: Meaning, word: str, clock: Meaning) -> Meaning | None:
@@ -105,7 +112,9 @@ def _inside(small: Meaning, large: Meaning) -> Meaning | None:
             return large
         case Weekday(back=None), _, "week" | "weekend":
             return Within(small, large)
-        case (Date(None, None, int()) as date, _, "month") | (Date(None, int()) as date, Ago(), "year"):
+        case Date(None, None, int()) as date, _, "week" | "month":
+            return Within(date, large)
+        case Date(None, int()) as date, Ago(), "year":
             return Within(date, large)
         case Date(None, int()) as date, Date(year), "year":
             return replace(date, year=year)
@@ -153,6 +162,9 @@ def _span(text: str, left: Piece, right: Piece) -> Piece | None:
     if isinstance(left.meaning, Between) or isinstance(right.meaning, Between):
         return None
     glue = text[left.end : right.start].removeprefix(",").removesuffix("the ")
+    if (closed := compiled(_CLOSED).fullmatch(glue)) and (opened := before(_OPENED, text, left, 6)):
+        exclusive = opened[1] == "after" and closed[1] == "before"
+        return Piece(opened.start(), right.end, Between(left.meaning, right.meaning, exclusive))
     if glue == " and ":
         if not compiled(r"\bbetween (?!.* and )").search(text, max(0, left.start - 12), left.end):
             return None
@@ -170,18 +182,22 @@ def _span(text: str, left: Piece, right: Piece) -> Piece | None:
     return Piece(left.start, right.end, Between(first, last), left.weak and right.weak and not months)
 
 
-# Bare numbers that borrow their meaning from a neighbour: "June 3-9", "sessions 2, 4 and 5".
+# Words that borrow their meaning from a neighbour: "June 3-9", "sessions 2 and 5", "or the day before".
 
 _LINK = rf"(?:{THROUGH}|,? (?:and|or|&) |, ?)"
 _NUMBER = rf"(?:(?:the|our) )?(?P<number>\d{{1,4}})(?P<th>{TH})?"
 _BEFORE = rf"(?<![\w:/.-])(?P<own>{_NUMBER})(?P<link>{_LINK})$"
 _AFTER = rf"{_LINK}(?P<own>{_NUMBER}(?: 1\b)?(?:,? (?P<year>{YEAR}))?)\b{UNCOUNTED}{ENDS}"
 _SHORT_YEAR = rf", ?\d\d\b(?!{_LINK}\d)"  # "June 5, 24" may be one date.
+_NEXT_ONE = (
+    rf"[^.?!]{{0,20}}?\b(?P<own>the (?P<unit>1|time|{UNIT}) (?P<side>before|after)(?: that| it)?)"
+    rf"(?! the| last| this| we| i\b| you){ENDS}"
+)
 _MOST = 8
 
 
 def completed(text: str, pieces: list[Piece]) -> list[Piece]:
-    """The pieces, with one more for each such number."""
+    """The pieces, with one more for each such word."""
     # "The 9th" or "2025" can stand alone, but beside a fuller phrase it belongs to that.
     full = [piece for piece in pieces if not _is_bare_number(piece)]
     done = _extended(text, full)
@@ -204,7 +220,7 @@ def _extended(text: str, pieces: list[Piece]) -> list[Piece]:
     for index, piece in enumerate(pieces):
         done += reversed(list(_leading(text, piece, done[-1].end if done else 0)))
         limit = pieces[index + 1].start if index + 1 < len(pieces) else len(text)
-        done += [piece, *_trailing(text, piece, limit)]
+        done += [piece, *_trailing(text, piece, limit), *_next_one(text, piece, limit)]
     return done
 
 
@@ -234,6 +250,19 @@ def _trailing(text: str, piece: Piece, limit: int) -> Iterator[Piece]:
         if isinstance(meaning, Date) and found["year"]:
             meaning = replace(meaning, year=year_of(found["year"]))
         yield (piece := Piece(*found.span("own"), meaning, piece.weak))
+
+
+def _next_one(text: str, piece: Piece, limit: int) -> Iterator[Piece]:
+    """As in "not last time, but the one before that"."""
+    found = compiled(_NEXT_ONE).match(text, piece.end)
+    unit = unit_of(piece.meaning)
+    if not found or found.end() + 1 >= limit < len(text) or UNITS.get(found["unit"], unit) != unit:
+        return
+    step = 1 if found["side"] == "after" else -1
+    if isinstance(piece.meaning, Ago):
+        yield Piece(*found.span("own"), replace(piece.meaning, count=piece.meaning.count - step))
+    elif unit == found["unit"] == "day":
+        yield Piece(*found.span("own"), Shifted(piece.meaning, step), piece.weak)
 
 
 def _like(model: Meaning, number: int, side: int) -> Meaning | None:

@@ -6,8 +6,8 @@ from functools import cache
 from itertools import pairwise
 
 from since._recall import joining
-from since._recall.joining import before, part_of_day
-from since._recall.meanings import Ago, Between, Date, Hours, Meaning, Piece, Weekday, Within, recurs, unit_of
+from since._recall.joining import before, is_clock, part_of_day
+from since._recall.meanings import Between, Date, Hours, Meaning, Piece, Weekday, Within, recurs, unit_of
 from since._recall.rules import CLOCK, NARROWING, RULES
 from since._recall.vocabulary import (
     CUT,
@@ -51,8 +51,17 @@ _PLAIN = {
     "\N{EN DASH}": "-",
     "\N{NON-BREAKING HYPHEN}": "-",
     "\N{EM DASH}": " \N{EM DASH} ",
+    "\N{RIGHTWARDS ARROW}": "-",
+    "->": "-",
+    " @ ": " at ",
+    " / ": " or ",
     "*": "",
 }
+_HEDGE = (
+    r"\b(?:some ?time|approx(?:imately)?|roughly|exactly|just|shortly|like(?! to)|a little|a bit) "
+    r"|(?<=\d)-?ish\b|(?:(?<=since )|(?<=until ))(?:about|maybe|at least) "
+)
+"""Words that change no window, and would keep the parts of a phrase apart."""
 # Not inside a name, a path, an address or a call, such as `date.today()`.
 _STARTS = r"(?<![\w/\\@$#=])(?<!\w\.)(?<!\d:)"
 _STOPS = r"(?![\w(/@=]|\.\w)"
@@ -110,7 +119,7 @@ def _pieces(text: str) -> tuple[str, list[Piece]]:
         return text, []
     for fancy, plain in _PLAIN.items():
         text = text.replace(fancy, plain)
-    text = " ".join(text.split())
+    text = compiled(r"(?<=\d)\.\.(?=\d)").sub(" - ", compiled(_HEDGE).sub("", " ".join(text.split())))
     if not NUMBER_WORDS.isdisjoint(words):
         text = in_digits(text)
     if CLOCK in words:
@@ -151,12 +160,12 @@ def _longest(matches: list[_Match]) -> list[Piece]:
 _CUE_WORDS = any_of("in on during throughout over since from between before after until till starting")
 _CUE = rf"\b(?:{_CUE_WORDS}|(?:all|rest) of) $"
 _STRICT_CUE = r"\b(?:in|on|during|throughout|since) $"
-_LISTED = r",? (?:and|or|&) (?:on |in )?|, "
+_LISTED = r",? (?:and|or|&) (?:on |in )?|, | \("
 _DENIED = r"\b(?:every|each|(?:not|except)(?: on| in)?|usa) (?:the |our )?$"
 _MOVED = r"\b(?:set|push|move|turn|shift|roll|put)\b[^.?!,;]*$"
-_NO_PARTICULAR_DAY = rf"\b(?:black|good|cyber|easter|an?|any|by|due(?: on| in)?|\d{TH}) $"
+_NO_PARTICULAR_DAY = rf"\b(?:black|good|happy|cyber|easter|an?|any|by|due(?: on| in)?|\d{TH}) $"
 _FUTURE = (
-    r"(?:\b(?:will|shall|won't|gonna|going to|see you|remind me to|let's meet|can we meet)|'ll"
+    r"(?:\b(?:will|shall|won't|gonna|going to|see you|remind me to|let's meet|can we (?:meet|do))|'ll"
     r"|(?:^|please |can you )(?:schedule|book))\b(?P<rest>[^.?!;]*)$"
 )
 _INTENDED = (
@@ -176,12 +185,14 @@ _PAST_WORDS = any_of(
 _PAST = rf"\b(?:{_PAST_WORDS}|{SITTING}|\w\w+[^e\W]ed|agreed)\b"
 _OPEN = (
     r"\b(?<!look )(?<!looked )(?<!looking )(?P<also>(?:on|in) or )?"
-    r"(?P<word>since|starting(?: from| on| in)?|before|prior to|after|until|till|(?<=thing )up to) "
-    r"(?:the |our )?$"
+    r"(?P<word>(?:starting|beginning)(?: from| on| in)?|before|prior to|after|until|till?|up to"
+    r"|since(?: (?:the|our|my) \w+| we (?:last )?(?:spoke|talked|chatted)| back)?(?: on| in)?) "
+    r"(?:around )?(?:the |our |early |late )?$"
 )
+_BUSY = r"\b(?:is|are|was|were|been|get|got) (?:\w+ ){0,2}up to $"
 _UNTIL_NOW = rf"(?:{THROUGH}| and )(?:now|date|(?:the )?present)\b| onwards?\b"
+_FROM_THEN_ON = rf"{_UNTIL_NOW}| (?:on|forwards?)(?= ?[?.!,]|$)"
 _CITED = rf"\b(?:as (?:mentioned|discussed|said|stated)|(?:per|according to) \w+ {SITTING}) (?:on|in|from) $"
-_ONE_BEFORE = rf"[^.?!]{{0,20}}?\bthe (?:1|time|{SITTING}|day|week|month|year) before(?: that| it| ?[?.!]|$)"
 
 
 def _meant(text: str, pieces: list[Piece]) -> Iterator[Meaning]:
@@ -191,9 +202,9 @@ def _meant(text: str, pieces: list[Piece]) -> Iterator[Meaning]:
     for piece in _read_whole(text, _sharing_periods(text, pieces)):
         if cited and piece.start not in cited:
             continue
-        if earlier := _one_before(text, piece):
-            yield earlier
         listed = accepted is not None and compiled(_LISTED).fullmatch(text, accepted.end, piece.start)
+        if accepted and _hour_of(text, accepted, piece):
+            continue
         if _denied(text, piece) or (piece.weak and not listed and not _cued(text, piece)):
             continue
         if meaning := _opened(text, piece):
@@ -223,11 +234,11 @@ def _sharing_periods(text: str, pieces: list[Piece]) -> list[Piece]:
     return shared
 
 
-def _one_before(text: str, piece: Piece) -> Meaning | None:
-    """As in "not last time, but the one before that"."""
-    if isinstance(piece.meaning, Ago) and compiled(_ONE_BEFORE).match(text, piece.end):
-        return Ago(piece.meaning.unit, piece.meaning.count + 1)
-    return None
+def _hour_of(text: str, day: Piece, piece: Piece) -> bool:
+    """In "on Monday I sent it at 10am" the hour is not today's."""
+    lone = isinstance(piece.meaning, Hours) and piece.meaning.day is None
+    near = text[max(day.end, piece.start - 20) : piece.start]
+    return lone and unit_of(day.meaning) == "day" and not compiled(r"\b(?:and|or|but)\b").search(near)
 
 
 def _denied(text: str, piece: Piece) -> bool:
@@ -250,7 +261,7 @@ def _denied(text: str, piece: Piece) -> bool:
 def _cued(text: str, piece: Piece) -> bool:
     meaning = piece.meaning
     if isinstance(meaning, Hours) and meaning.day is None:
-        clock = _is_clock(meaning) and len(meaning.windows) == 1
+        clock = is_clock(meaning) and len(meaning.windows) == 1
         return clock and (len(text) == piece.end - piece.start or bool(before(_OPEN, text, piece, 15)))
     if piece.start == 0 and len(text) - piece.end <= 1:
         return True
@@ -265,27 +276,28 @@ def _cued(text: str, piece: Piece) -> bool:
     return before(_STRICT_CUE if numeric else _CUE, text, piece, 12) is not None
 
 
-def _is_clock(hours: Hours) -> bool:
-    return all(start == end for start, end in hours.windows)
-
-
 def _looks_back(text: str, piece: Piece) -> bool:
     alone = piece.start < 14 and len(text) - piece.end <= 1
     return alone or bool(compiled(_PAST).search(text, max(0, piece.start - 80), piece.end + 40))
 
 
+def _runs_on(text: str, piece: Piece) -> bool:
+    ending = _FROM_THEN_ON if before(r"\bfrom $", text, piece, 5) else _UNTIL_NOW
+    return compiled(ending).match(text, piece.end) is not None
+
+
 def _opened(text: str, piece: Piece) -> Meaning | None:
     meaning = piece.meaning
-    found = before(_OPEN, text, piece, 20)
+    found = before(_OPEN, text, piece, 30)
     word = found["word"] if found else ""
-    if word.startswith(("since", "starting")) or compiled(_UNTIL_NOW).match(text, piece.end):
+    if word.startswith(("since", "starting", "beginning")) or _runs_on(text, piece):
         return Between(meaning, None)
-    if not found:
+    if not found or before(_BUSY, text, piece):  # "What were we up to yesterday?"
         return meaning
     if not _looks_back(text, piece):  # "I need it before Friday."
         return None
     # "Before noon yesterday" is a part of that day, but "before yesterday morning" is open.
-    if isinstance(meaning, Hours) and meaning.day and word in ("before", "after") and _is_clock(meaning):
+    if isinstance(meaning, Hours) and meaning.day and word in ("before", "after") and is_clock(meaning):
         return part_of_day(meaning.day, word, Hours(meaning.windows))
     # "Before the end of June" takes in its last days, and "after the start of June" its first.
     edge = compiled("(?:the )?(?:start|beginning) " if word == "after" else "(?:the )?end ")
@@ -302,10 +314,10 @@ _UNREAD = any_of(
     r"\d+(?:[-/:]\w+)*[-/:]\d+ \d+[ap]\.?m? \d\d?h\d\d '\d\d"
 )
 _RELATING = any_of(
-    "to through thru until till of before after from since following preceding prior ending starting "
+    "to through thru until till of before after from leading following preceding prior ending starting "
     "beginning than plus minus"
 )
-_FILLER = any_of("the a an our this that last on in at by up around during between no later earlier")
+_FILLER = any_of("the a an our this that last on in at by up around during between since no later earlier")
 _MARK = r"[-+>/(@,~\N{EM DASH}]"
 _LINK = rf"(?: ?{_MARK}| (?:{_RELATING}|{_FILLER})\b)* ?"
 """Whatever can stand between two parts of one phrase."""
@@ -316,15 +328,18 @@ _UNREAD_BEFORE = (
     rf"(?<![\w/:#-])(?:(?<!about )(?<!about the ){_UNREAD}(?!, ){_LINK}"
     rf"|(?:{_PERIOD}|half|now|end(?! of)|\d+{TH}|\d\d?(?! from| of)){_RELATION}"
     rf"|{SITTING}(?<!s) (?:before|after){_LINK}"
-    rf"|(?:next|coming|upcoming|following|at least|(?:than|before|after) or \w\w|than) (?:the |our )?"
+    rf"|(?:this|early|mid|late)[ -](?:or|and|to)[ -]|(?:early|mid)-|\w+/"
+    rf"|(?:next|last|coming|upcoming|following|at least|(?:than|before|after) or \w\w|than) (?:the |our )?"
     rf"|(?:(?![123]th)\d+{TH}|\d+ past|(?:\d|\d ?[ap]m) \w+ time) "
     rf"|(?:this|that|same|last|\d+{TH}) (?:day|week|month) |between (?:\S+ ){{1,4}}and (?:the |our )?)"
 )
 _UNREAD_AFTER = (
     rf"(?!, \D| (?:in|during) the day| at the end){_LINK}(?<![a-z])(?:{_UNREAD}(?!\w)"
-    rf"|(?:[\d.]*\d{TH}?|{_PERIOD}|[ap]m(?! i\b)|end)(?:{ENDS}| \d| {_PERIOD}{ENDS}|(?<!\d) of\b))"
+    rf"|(?:(?!(?<=[a-z] )1\b)[\d.]*\d{TH}?|{_PERIOD}|[ap]m(?! i\b)|end)"
+    rf"(?:{ENDS}| \d| {_PERIOD}{ENDS}|(?<!\d) of\b))"
     rf"|{_RELATION}(?:next|last|{_PERIOD}(?! it\b))\b|,? (?:(?:on |in )?next {UNIT}|tomorrow)\b"
-    rf"|,? (?:or|and) (?:(?:\w+ {UNIT} )?(?:later|earlier|before|after|beyond)|\d+{TH}){ENDS}"
+    rf"|,? (?:or|and) (?:(?:\w+ (?:{UNIT}|{WEEKDAY}) )?(?:later|earlier|before|after|beyond|last)"
+    rf"|the (?:next|following|previous) (?:\w+ )?{UNIT}|\d+{TH}){ENDS}|(?<=\d) or \d\d?{ENDS}"
     r"|(?:(?<=\d)|(?<=[ap]m)) (?:[ecmp]t|pacific|eastern|central|(?:\w+ ){1,2}time)\b"
 )
 _WHICH_ONE = (
@@ -366,7 +381,7 @@ def _unread(text: str, first: Piece, last: Piece) -> bool:
 
     if behind(r"\bcompar\w+ "):
         return False
-    lone = not isinstance(first.meaning, Between) and not ahead(_UNTIL_NOW)
+    lone = not isinstance(first.meaning, Between) and not _runs_on(text, last)
     starts_as_date = compiled(rf"\d|{MONTH}").match(text, first.start) is not None
     counted_weekday = isinstance(last.meaning, Weekday) and behind(rf"(?:\bthe|\d{TH}) ", last)
     return (
@@ -377,6 +392,8 @@ def _unread(text: str, first: Piece, last: Piece) -> bool:
         or (recurs(first.meaning) and behind(_WHICH_ONE + _LINK))
         or (recurs(last.meaning) and ahead(rf"(?!,){_LINK}{_WHICH_ONE}\b"))
         or (starts_as_date and behind(rf"(?<![.,\d])\d+{TH}?(?: ?{_MARK})* ?"))
-        or (text.endswith(" ago", 0, first.end) and behind(rf"(?:\d {UNIT},?(?: and)?|\bover) "))
+        or (
+            text.endswith(" ago", 0, first.end) and behind(rf"(?:(?:\d|\ban?) {UNIT},?(?: and| or)?|\bover) ")
+        )
         or (counted_weekday and ahead(r" (?:of|in|before|after)\b"))
     )

@@ -162,6 +162,8 @@ class _Resolver:
             other = self._edges(last)
             if recurs(first) and unit_of(last) != "sitting":
                 one = self._edges(first, self._day(other[1] - 1))
+        if span.exclusive:
+            return one[1], other[0]
         return min(one[0], other[0]), max(one[1], other[1])
 
     def _nearer_if_reversed(self, first: Range, ahead: Range, behind: Range) -> Range:

@@ -107,6 +107,7 @@ _DATES = (
     Rule(_M, rf"(?<!\bin ){_NO_VERB}{_MONTH_DAY}", _date, also=_NUM),
     Rule(_M, rf"(?<!\bin ){_MONTH_DAY}", _date, weak=True, also=_NUM),
     Rule(_M, rf"{_DAY_MONTH}\.?{_IN_YEAR}", _date, also=_NUM),
+    Rule(_M, rf"(?P<day>\d\d?)([ -])(?P<month>{MONTH})\2(?P<year>(?<=-)\d\d|2\d){ENDS}", _date, also=_NUM),
     Rule(
         _M, rf"{_DAY_MONTH}(?:(?<!may)(?<!mar)(?<!march)|(?<=of may)|(?<=of march)|{ENDS})", _date, also=_NUM
     ),
@@ -122,7 +123,12 @@ _DATES = (
         _relative_month,
         also=keys("this last past previous"),
     ),
-    Rule(_D, r"\d{4}-\d\d-\d\d[t ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?:z|[+-]\d\d:?\d\d)", _timestamp),
+    # After a space, "14:00-16:00" is a stretch and not an offset.
+    Rule(
+        _D,
+        r"\d{4}-\d\d-\d\d(?:t| (?!\d\d:\d\d-))\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?:z|[+-]\d\d:?\d\d)",
+        _timestamp,
+    ),
     Rule(
         _D,
         r"(?<![a-z]-)(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)(?!-\d\d?\b)",
@@ -231,7 +237,7 @@ _SURE = rf"(?:{_OFFSET})?(?:\d\d?(?:[:. ]\d\d(?::\d\d)?)? ?[ap](?:\.m\.?|m)|{any
 _ANY = rf"(?:{_SURE}|\d\d?:\d\d(?::\d\d)?|\d\d? o'?clock|(?:{_OFFSET})?\d\d?{UNCOUNTED}{ENDS})"
 _AT = r"(?:(?:at )?(?:around|about)|at) "
 _PART_KEYS, _C = keys(_PARTS), keys(_NAMED, CLOCK, "am pm clock")
-_NEAR_A_DAY = _C | keys("at around between from before after until")
+_NEAR_A_DAY = _C | keys("at around between from before after until since")
 
 _TIMES_OF_DAY = (
     Rule(_PART_KEYS, rf"this {_PART}", lambda found: _part(found["part"], TODAY)),
@@ -241,7 +247,8 @@ _TIMES_OF_DAY = (
     Rule(_PART_KEYS, rf"earlier (?:this|in the) {_PART}", _earlier),
     Rule(
         _PART_KEYS,
-        rf"(?<!good )(?:(?:in |during )?the |at )?(?:(?:early|mid|late)[ -](?:in the |at )?)?{_PART}",
+        rf"(?<!good )(?:(?:in |during )?the |at )?(?:(?:early|mid|late)[ -](?:in the |at )?)?{_PART}"
+        rf"(?! (?:before|after){ENDS})",
         lambda found: _part(found["part"]),
         weak=True,
     ),
@@ -252,7 +259,7 @@ _TIMES_OF_DAY = (
 )
 
 NARROWING = (
-    Rule(_NEAR_A_DAY, rf"(?:{_AT}|(?<=before )|(?<=after ))(?P<time>{_ANY})", _clock, weak=True),
+    Rule(_NEAR_A_DAY, rf"(?:{_AT}|(?<=before )|(?<=after )|(?<=since ))(?P<time>{_ANY})", _clock, weak=True),
     Rule(
         _NEAR_A_DAY,
         rf"(?:(?:from|between) |(?=\d\d?(?::| ?[ap]m|-\d\d? ?[ap]m)))(?P<first>{_ANY})(?:{THROUGH}| and )"
@@ -280,6 +287,9 @@ def _amount(found: Found) -> tuple[str, int, int]:
     digits = words.split()[0].replace(",", "")
     count = float(digits) if digits[0].isdigit() else float("half" not in words)
     count += 0.5 * ("half" in found[0])
+    if other := found.groupdict().get("other"):
+        least, most = sorted((round(count), int(other)))
+        return ("week", 2 * least, 2 * most) if unit == "fortnight" else (unit, least, most)
     if unit == "fortnight":
         unit, count = "week", 2 * count
     if count % 1 and unit in _SMALLER:
@@ -293,6 +303,10 @@ def _ago(found: Found) -> Meaning:
         return night(least) if least == most else Between(night(most), night(least))
     if unit == "minute" and least != most:
         return Past(unit, 3 * most)
+    if unit == "hour" and least != most:  # "A couple of hours ago" may be less than two.
+        return Between(Ago(unit, most), Ago(unit, max(least - 1, 0)))
+    if unit == "day" != UNITS[found["unit"]]:  # "A week and a half ago" is no exact day.
+        least, most = least - least // 5, most + most // 5
     return Ago(unit, least) if least == most else Between(Ago(unit, most), Ago(unit, least))
 
 
@@ -319,8 +333,10 @@ _COUNT = (
     rf"(?P<count>(?:\d{{1,3}},\d{{3}}|{_N}(?:\.\d\d?)?)(?: and a half)?|half an?|an?(?: half)?"
     r"|(?:a )?(?:couple(?: of)?|few)|several)"
 )
+_OR_MORE = rf"(?: and a half| or so| or (?P<other>{_N})\b{UNCOUNTED})?"
 _PERIOD = r"(?P<unit>weekend|week|month|quarter|year)"
-_LAST = r"(?:last|previous|prior|latest|most recent|preceding)"
+# "A previous chat" is any of them.
+_LAST = r"(?<!\ba )(?<!\bany )(?<!\bsome )(?:last|previous|prior|latest|most recent|preceding)"
 _TALKED = (
     r"(?:(?:we|you and i) (?:ever |last )?(?:spoke|talked|chatted|met|discussed|were (?:talking|chatting))"
     r"|i (?:spoke|talked) (?:to|with) you)"
@@ -344,8 +360,7 @@ _COUNTS = (
     Rule(keys("earlier"), r"earlier (?:on )?in the day", lambda _: Earlier(TODAY)),
     Rule(
         _AGO,
-        rf"(?<!\d,){_COUNT}[ -]?(?P<unit>{UNIT})(?: and a half| or so)? "
-        rf"(?:ago|back(?! (?:to|in|on)\b){ENDS})",
+        rf"(?<!\d,){_COUNT}[ -]?(?P<unit>{UNIT}){_OR_MORE} (?:ago|back(?! (?:to|in|on)\b){ENDS})",
         _ago,
     ),
     Rule(
@@ -374,9 +389,10 @@ _COUNTS = (
         _U,
         r"(?!(?<=\bon )the last day\b)"
         rf"(?:(?:the|this|these|our) (?:last|past)|this previous|(?<!\bhalf )past|"
-        rf"(?:(?:the|our) )?{_NO_AUXILIARY}{_LAST}(?= \d| few| couple| several)) (?:{_COUNT}[ -]?)?"
-        rf"(?P<unit>{UNIT})(?(count)|(?<!s)(?<!night)){_OURS}(?! ago)"
-        r"(?(count)|(?:(?<!last minute)(?<!last second)|(?<=in the last minute)))",
+        rf"(?:(?:the|our) )?{_NO_AUXILIARY}{_LAST}(?= \d| few| couple| several)) "
+        rf"(?:(?:{_N}(?:-| or | to ))?{_COUNT}[ -]?)?(?P<unit>{UNIT}){_OURS}(?! ago)"
+        r"(?(count)|(?<!s)(?<!night)(?:(?<!last minute)(?<!last second)|(?<=in the last minute)))"
+        rf"{_OR_MORE}",
         _past,
         also=_L | {"past"},
     ),
@@ -402,9 +418,9 @@ _COUNTS = (
     ),
     Rule(
         _AGO,
-        rf"(?:less|fewer) than {_COUNT} (?P<unit>{UNIT}) ago",
+        rf"(?:(?:less|fewer|no more) than|under|at most) {_COUNT} (?P<unit>{UNIT}) ago",
         _past,
-        also=keys("than"),
+        also=keys("than under most"),
     ),
     Rule(_S, rf"(?:this|(?:the|our) current) {_ONE_SITTING}", lambda _: Ago("sitting", 0)),
     Rule(

@@ -48,7 +48,9 @@ MONTHS = _numbered(
     1,
 )
 WEEKDAYS = _numbered(
-    "monday/mon tuesday/tues/tue wednesday/wed thursday/thurs/thur/thu friday/fri saturday/sat sunday/sun", 0
+    "monday/mon tuesday/tues/tue wednesday/weds/wed thursday/thurs/thur/thu friday/fri saturday/sat "
+    "sunday/sun",
+    0,
 )
 SITTING_WORDS = keys(
     *(f"{word} {word}s" for word in ("session", "conversation", "discussion", "chat", "sitting", "convo"))

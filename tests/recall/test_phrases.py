@@ -39,13 +39,14 @@ def answer(text):
 MEANINGS = {
     "09-17..now": "today | so far today | TODAY | in today's chat | since yesterday at midnight",
     "09-16..09-17": "yesterday | a day ago | 1 day ago | on Tuesday | on Tue | in our first chat yesterday"
-    " | in yesterday's conversation | not on Monday but yesterday | this Tuesday | **yesterday**",
+    " | in yesterday's conversation | not on Monday but yesterday | this Tuesday | **yesterday**"
+    " | yesterday (Sep 16)",
     "09-15..09-16": "the day before yesterday | two days ago | on Monday | last Monday | this Monday"
     " | 2 days back | on the 15th | on Monday the 15th | Monday this week | on the fifteenth",
     "09-12..09-13": "last Friday | this past Friday | on Friday | last Fri | Friday last week"
     " | on Friday of last week | last week on Friday | on Friday, September 12th | five days ago"
     " | when we chat 5 days ago | in our session 5 days ago | on Fri, 12 Sep 2025",
-    "09-10..09-11": "last Wednesday | a week ago today | on Wednesday",
+    "09-10..09-11": "last Wednesday | a week ago today | on Wednesday | last week on the 10th",
     "09-05..09-06": "the Friday before last | two Fridays ago | on Friday two weeks ago | on Friday 9/5"
     " | on Friday 5/9/2025 | on Friday the 5th",
     "04-03..04-04": "167 days ago | one hundred and sixty-seven days ago | a hundred sixty seven days ago",
@@ -134,6 +135,21 @@ MEANINGS = {
     "01-01..07-01": "from Q1 to Q2 | in Q1 and Q2",
     "2024-06-05..2024-06-06": "on 2024 June 5 | on 2024-Jun-05 | on June 5 in the year 2024",
     "ever..07-01": "before the end of June | on or before June 30",
+    "09-15..09-17": "yesterday or the day before | on Monday and the day after | a day or two ago"
+    " | since Monday until yesterday | after Sunday but before today | Monday / Tuesday",
+    "09-01..09-15": "last week or the week before | a week or two ago",
+    "09-03..now": "in the last week or two | in the last 1-2 weeks | from September 3rd onwards",
+    "09-08..now": "since around last week | since sometime last week | since our chat last week"
+    " | since we spoke last week | since back on September 8",
+    "09-05..09-10": "a week and a half ago | 2025-09-05..2025-09-09 | Sep 5 -> Sep 9",
+    "09-16 15:00..09-17": "yesterday from 3pm | yesterday, just after 3pm",
+    "09-16 14:00..09-16 16:00": "yesterday at like 3pm | yesterday sometime around 3pm | yesterday @ 3pm",
+    "09-17 09:00..now": "since 9 this morning | under six hours ago",
+    "09-17 12:00..09-17 14:00": "a couple of hours ago",
+    "09-17 13:30..now": "in the last hour and a half",
+    "2024-09-05..2024-09-06": "on 05-Sep-24 | on 5 Sep 24",
+    "09-05 14:00..09-05 16:01": "on 2025-09-05 14:00-16:00",
+    "#29-30": "a chat or two ago | last time and the time before",
     "#30-30": "last time | in our last conversation | last discussion | one session ago | a chat ago"
     " | the last time we spoke | in the previous session | when we last talked | in our most recent chat",
     "#29-29": "two sessions ago | the session before last | the time before last"
@@ -184,6 +200,10 @@ between Monday and Christmas | from June 3 to Easter | from Monday until the lau
 within 3 days of June 5 | on June 5, 24 | in June 19 99 | 3 ~ 9 June | last month on the 5th and 6th
 yesterday at 3pm UTC | at 3pm Tokyo time yesterday | yesterday at 1530 | on Monday no later than 6
 before or on June 5 | on June 5 or 2 days after | as mentioned on the Monday before June 5
+this or last week | this week and last | early to mid August | late July/early August | last last week
+on June 5 and the following days | on Friday or the Friday before | in the days after June 5
+a week or 10 days ago | yesterday at 3 or 4 | in the month leading up to June 5 | in a previous chat
+last night or the night before
 """
 
 
@@ -208,6 +228,10 @@ def test_a_phrase_is_read_whole_or_not_at_all(phrase):
         "Yesterday a 2 hour outage hit us",
         "Yesterday April said hello",
         "Good morning, yesterday we spoke",
+        "The bug we fixed yesterday - the one with the cache",
+        "Yesterday I asked you something at 3pm",
+        "The notes from yesterday on how to deploy",
+        "What was Ann up to yesterday?",
     ],
 )
 def test_numbers_and_dates_that_are_no_part_of_the_phrase_do_not_spoil_it(text):
@@ -233,6 +257,11 @@ def test_no_answer_beats_a_wrong_one(text):
 @pytest.mark.parametrize(
     ("text", "meaning"),
     [
+        ("What did we say from Monday on?", "09-15..now"),
+        ("What did we say up to last Friday?", "ever..09-13"),
+        ("It worked until about a week ago", "ever..09-15"),
+        ("It has failed since late last night", "09-16 18:00..now"),
+        ("What did we say on Monday, and what at 10am?", "09-15..09-16, 09-17 09:00..09-17 11:00"),
         ("August", "08-01..09-01"),
         ("What did we say yesterday before noon?", "09-16..09-16 12:00"),
         ("What did we say yesterday after 3pm?", "09-16 15:00..09-17"),
