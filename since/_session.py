@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar, Unpack
@@ -274,14 +274,21 @@ class _Setting:
 
     def __init__(self, *values: tuple[ContextVar[Any], Any]) -> None:
         self._values = values
+        self._entries: list[list[Token[Any]]] = []  # An app may keep one, and enter it from many tasks.
 
     def __enter__(self) -> None:
-        self._tokens = [variable.set(value) for variable, value in self._values]
+        self._entries.append([variable.set(value) for variable, value in self._values])
 
     def __exit__(self, *raised: object) -> None:
-        for token in self._tokens:
-            with suppress(ValueError):  # A finalizer may end it in another context.
-                token.var.reset(token)
+        """Undo the newest entry that was made in this context. A finalizer may run where there is none."""
+        for tokens in self._entries[::-1]:
+            try:
+                for token in tokens:
+                    token.var.reset(token)
+            except (ValueError, RuntimeError):
+                continue
+            self._entries.remove(tokens)
+            return
 
 
 # What the faces need of a session beyond its public methods. None of it is exported.

@@ -124,8 +124,9 @@ def since_time(
         compact: Make the block one line where there is no new sitting and nothing stale.
         render: Gives the block's words from a `Context`, as `brief` does. `""` sends no block.
         strict: Raise, instead of warning, where a request would go out without its block.
-        history: Put at most so many stored messages before the caller's own. Needs `session_id`.
-        recall: Quote in the block the messages of a time that the person names. Needs `session_id`.
+        history: Put at most so many stored messages before the caller's own.
+        recall: Quote in the block the messages of a time that the person names. This and
+            `history` need `session_id` or `Session.use`.
         tool_ttl: How long each tool's results stay fresh, by its name; `"*"` is any other tool.
         reads: The tools that show the model a file, by name. Each value is the argument that holds
             a path or a list of paths, or a function of the arguments that gives them.
@@ -154,7 +155,6 @@ def since_time(
         "root": root,
     }
     plan = Plan("since_time", {**given, **unknown}, "arg")
-    plan.require_session_id()
     if arg is not None and not isinstance(arg, str):
         raise UsageError(f"arg must be the name of a parameter, not {arg!r}.")
 
@@ -249,11 +249,12 @@ def _hidden_coroutine(function: Function, callee: Callee) -> Function:
     """A sync wrapper around a coroutine function, like the SDKs' async `create`.
 
     Outside an event loop it may be one that runs the coroutine itself, so it is just called.
+    Either way the session is the one in force where it is called.
     """
-    on_loop, elsewhere = _coroutine(function, callee), _plain(function, callee)
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return (elsewhere if running_loop() is None else on_loop)(*args, **kwargs)
+        call = Call(callee, args, kwargs)
+        return call.run(function) if running_loop() is None else call.arun(function)
 
     return wrapper
 

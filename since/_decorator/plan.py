@@ -73,16 +73,6 @@ class Plan:
         self._timezone = timezone if callable(timezone) else None
         self._settings = Settings.checked(None if callable(timezone) else timezone, sitting_gap, None)
 
-    def require_session_id(self) -> None:
-        """For a face that would otherwise fall back on one session for everyone."""
-        if self.options.text_option and self.session_id is None:
-            raise UsageError(
-                f"{self.options.text_option} puts stored messages into requests, so it needs an explicit "
-                "session_id: without one, everyone who calls the function would share one memory. "
-                "Give each person an id. Under session.use(), write "
-                "session_id=lambda *args, **kwargs: current_session().id."
-            )
-
     def default_id(self, name: str) -> str:
         return name if self._store is not None else f"{_program_path()}:{name}"
 
@@ -112,6 +102,12 @@ class Plan:
         if (used := self.used()) is not None:
             return Choice(with_settings(used, settings), options)
         if self.session_id is None and shared:
+            if options.text_option:
+                raise UsageError(
+                    f"{options.text_option} puts stored messages into requests, so it needs an explicit "
+                    f"session_id or session.use(): without one, everyone who calls {name} would share one "
+                    "memory. A coroutine or generator must start inside the `with`."
+                )
             options = options._replace(shared=True)
         session_id = self.chosen_id(default_id, args, kwargs)
         try:

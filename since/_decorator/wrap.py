@@ -61,7 +61,6 @@ def wrap(client: C, /, **options: Unpack[SinceOptions]) -> C:
     for sdk, routes in _CLIENTS.items():
         if (asynchronous := f"{sdk}.AsyncAPIClient" in bases) or f"{sdk}.SyncAPIClient" in bases:
             plan, name = Plan("wrap", given), kind.__name__
-            plan.require_session_id()
             callee = Callee(name, _PLACES, plan.default_id(sdk), plan, Readers(name, plan.options))
             view: C = _view(client, routes, _Wrapping(given, callee, routes, asynchronous))
             return view

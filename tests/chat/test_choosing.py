@@ -1,6 +1,7 @@
 """Whose conversation a call belongs to: `session.use()`, `unrecorded()` and the shared default."""
 
 import asyncio
+import functools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -37,13 +38,57 @@ def test_use_picks_the_session_of_calls_that_name_none(store, echo):
 
 
 def test_use_keeps_the_decorators_settings_and_can_feed_history(store):
-    chat = since_time(
-        store=store, session_id=lambda *args, **kwargs: current_session().id, history=4, timezone="Asia/Tokyo"
-    )(lambda messages: f"saw {len(messages)}")
+    chat = since_time(history=4, timezone="Asia/Tokyo")(lambda messages: f"saw {len(messages)}")
     paris = since_time(timezone="Europe/Paris")(lambda prompt: prompt)
     with store.session("alice").use():
         assert [chat([user(text)]) for text in "ab"] == ["saw 1", "saw 3"]
         assert "UTC+02:00" in paris("Hi")
+    with store.session("bob").use():
+        assert chat([user("c")]) == "saw 1"
+
+
+@pytest.mark.parametrize("option", [{"history": 4}, {"recall": True}])
+def test_stored_text_never_goes_to_the_default_session(store, option):
+    chat = since_time(store=store, **option)(lambda prompt: prompt)
+    with pytest.raises(UsageError, match=r"explicit session_id or session\.use"):
+        chat("Hi")
+    with unrecorded():
+        assert chat("Hi") == "Hi"
+    assert store.sessions() == []
+
+
+def test_a_method_like_the_sdks_async_create_takes_the_session_of_its_call(store):
+    async def send(prompt):
+        return "Fine."
+
+    create = since_time(store=store)(functools.wraps(send)(lambda prompt: send(prompt)))
+
+    async def main():
+        pending = []
+        for name in "ab":
+            with store.session(name).use():
+                pending.append(create(name))
+        await asyncio.gather(*pending)
+
+    asyncio.run(main())
+    assert {each.id: said(each)[0][1] for each in store.sessions()} == {"a": "a", "b": "b"}
+
+
+def test_one_context_manager_can_be_entered_twice_and_from_many_tasks(store, echo):
+    aside = unrecorded()
+
+    async def visit(name):
+        with store.session(name).use():
+            with aside, aside:
+                await asyncio.sleep(0)
+                echo([user("Title?")])
+            echo([user(name)])
+
+    async def main():
+        await asyncio.gather(*map(visit, "ab"))
+
+    asyncio.run(main())
+    assert {each.id: said(each)[0][1] for each in store.sessions()} == {"a": "a", "b": "b"}
 
 
 def test_use_holds_for_one_thread_or_task(store, echo):

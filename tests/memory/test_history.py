@@ -128,8 +128,6 @@ def test_a_real_client_sends_the_history_and_the_recall(api, stream, store, cloc
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"history": 4, "session_id": None}, "history.*explicit session_id"),
-        ({"recall": True, "session_id": None}, "recall.*explicit session_id"),
         ({"history": 1}, "2 or more"),
         ({"history": True}, "whole number"),
         ({"history": -2}, "whole number"),

@@ -357,7 +357,7 @@ def test_anything_else_is_told_what_is_supported(thing):
 
 
 @pytest.mark.parametrize(
-    ("options", "complaint"), [({"arg": "x"}, "wrap has no option 'arg'"), ({"history": 9}, "session_id")]
+    ("options", "complaint"), [({"arg": "x"}, "wrap has no option 'arg'"), ({"history": 1}, "2 or more")]
 )
 def test_a_wrong_option_fails_at_once(server, options, complaint):
     with pytest.raises(UsageError, match=complaint):
