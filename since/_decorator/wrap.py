@@ -1,14 +1,14 @@
 """`since.wrap`: a view of an OpenAI or Anthropic client whose chat calls are turns."""
 
 import functools
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar, Unpack
 
 from since._decorator.calls import Call, Callee, Counting, Place, find, gives_async_manager
 from since._decorator.plan import Choice, Plan, SinceOptions, passing
 from since._errors import UsageError
-from since._session import Current, is_nested
-from since._turns import streams
+from since._session import Current, Session, is_nested
 from since._turns.replies import Readers
 
 C = TypeVar("C")
@@ -82,7 +82,9 @@ class _View:
             value = getattr(plain, name)
             if (route := routes if name in _PREFIXES else routes.get(name)) is None:
                 return value
-            own[name] = route(viewed, value) if callable(route) else _view(value, route, wrapping)
+            if callable(route):  # Never kept: a test or a tracer may patch the method at any time.
+                return route(viewed, value)
+            own[name] = _view(value, route, wrapping)
         return own[name]
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -155,12 +157,24 @@ def _tool_runner(viewed: _Viewed, method: Function) -> Function:
         callee = viewed.wrapping.callee
         chosen = callee.plan.choose(callee.name, callee.default_id, args, kwargs)
         runner = _calling_back(viewed, method, viewed.wrapping._replace(chosen=chosen))(*args, **kwargs)
-        if streams.is_generator(steps := getattr(runner, "_iterator", None)):  # The tools run in these.
-            scope = functools.partial(Current, lambda: chosen.session)
-            runner._iterator = streams.tap_generator(steps, streams.Listener(), scope)
+        for name in ("_run_tool", "_run_toolset_member"):  # Whether the loop calls them, or the app.
+            if hasattr(runner, name):
+                setattr(runner, name, _in_session(chosen.session, getattr(runner, name)))
         return runner
 
     return functools.wraps(method)(wrapper)
+
+
+def _in_session(session: Session, function: Function) -> Function:
+    def called(*args: Any, **kwargs: Any) -> Any:
+        with Current(lambda: session):
+            return function(*args, **kwargs)
+
+    async def awaited(*args: Any, **kwargs: Any) -> Any:
+        with Current(lambda: session):
+            return await function(*args, **kwargs)
+
+    return awaited if inspect.iscoroutinefunction(function) else called
 
 
 def _copy(viewed: _Viewed, method: Function) -> Function:

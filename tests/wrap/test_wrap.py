@@ -215,6 +215,14 @@ def test_other_libraries_may_patch_it_before_or_after(server, wrap, session, asy
     assert said(session) == EXCHANGE
 
 
+def test_a_patch_of_the_sdks_class_holds_for_as_long_as_it_lasts(server, wrap):
+    client = wrap(server.client())
+    for answer in ("One.", "Two."):
+        with patch.object(openai.resources.chat.Completions, "create", return_value=answer):
+            assert server.call(client) == answer
+    assert server.call(client).choices[0].message.content == "Hello."
+
+
 def test_wrapping_twice_keeps_the_options_that_are_not_given_again(server, wrap, store):
     client = wrap(server.client(), timezone="Asia/Tokyo")
     server.call(since.wrap(since.wrap(client), session_id="bob"))
@@ -312,7 +320,10 @@ def test_counting_survives_a_store_that_fails(tmp_path):
 
 @BOTH
 @pytest.mark.parametrize("threaded", [False, True])
-def test_the_tool_runner_keeps_the_session_that_it_was_made_in(asynchronous, threaded, session, clock):
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_the_tool_runner_keeps_the_session_that_it_was_made_in(
+    asynchronous, threaded, by_hand, session, clock
+):
     server = Server(AnthropicBeta)
     server.script = ["tool"]
     client = since.wrap(server.client(asynchronous))
@@ -327,12 +338,19 @@ def test_the_tool_runner_keeps_the_session_that_it_was_made_in(asynchronous, thr
         return f()
 
     async def drive():
-        await runner.until_done()
+        async for _ in runner:
+            if by_hand:
+                await runner.generate_tool_call_response()
 
     tool = anthropic.beta_async_tool(af, name="f") if asynchronous else anthropic.beta_tool(f)
     with session.use():
         runner = server.call(client, "tool_runner", tools=[tool], **({} if threaded else {"thread": False}))
-    asyncio.run(drive()) if asynchronous else runner.until_done()
+    if asynchronous:
+        asyncio.run(drive())
+    else:
+        for _ in runner:
+            if by_hand:
+                runner.generate_tool_call_response()
     first, second = (body["messages"] for body in server.bodies)
     assert HEADER in json.dumps(first)
     assert second[:-1] == [] if threaded else second[:1] == first
