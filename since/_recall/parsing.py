@@ -186,11 +186,11 @@ _PAST = rf"\b(?:{_PAST_WORDS}|{SITTING}|\w\w+[^e\W]ed|agreed)\b"
 _OPEN = (
     r"\b(?<!look )(?<!looked )(?<!looking )(?P<also>(?:on|in) or )?"
     r"(?P<word>(?:starting|beginning)(?: from| on| in)?|before|prior to|after|until|till?|up to"
-    r"|since(?: (?:the|our|my) \w+| we (?:last )?(?:spoke|talked|chatted)| back)?(?: on| in)?) "
-    r"(?:around )?(?:the |our |early |late )?$"
+    r"|since(?: (?:the|our|my) (?:last |previous )?\w+| we (?:last )?(?:spoke|talked|chatted)| back)?"
+    r"(?: on| in)?) (?:around |[`~] ?)?(?:the |our |early |late )?$"
 )
 _BUSY = r"\b(?:is|are|was|were|been|get|got) (?:\w+ ){0,2}up to $"
-_UNTIL_NOW = rf"(?:{THROUGH}| and )(?:now|date|(?:the )?present)\b| onwards?\b"
+_UNTIL_NOW = rf"(?:{THROUGH}| and )(?:now|date|current(?! \w)|(?:the )?present)\b| onwards?\b"
 _FROM_THEN_ON = rf"{_UNTIL_NOW}| (?:on|forwards?)(?= ?[?.!,]|$)"
 _CITED = rf"\b(?:as (?:mentioned|discussed|said|stated)|(?:per|according to) \w+ {SITTING}) (?:on|in|from) $"
 
@@ -288,7 +288,7 @@ def _runs_on(text: str, piece: Piece) -> bool:
 
 def _opened(text: str, piece: Piece) -> Meaning | None:
     meaning = piece.meaning
-    found = before(_OPEN, text, piece, 30)
+    found = before(_OPEN, text, piece)
     word = found["word"] if found else ""
     if word.startswith(("since", "starting", "beginning")) or _runs_on(text, piece):
         return Between(meaning, None)
@@ -340,7 +340,7 @@ _UNREAD_AFTER = (
     rf"|{_RELATION}(?:next|last|{_PERIOD}(?! it\b))\b|,? (?:(?:on |in )?next {UNIT}|tomorrow)\b"
     rf"|,? (?:or|and) (?:(?:\w+ (?:{UNIT}|{WEEKDAY}) )?(?:later|earlier|before|after|beyond|last)"
     rf"|the (?:next|following|previous) (?:\w+ )?{UNIT}|\d+{TH}){ENDS}|(?<=\d) or \d\d?{ENDS}"
-    r"|(?:(?<=\d)|(?<=[ap]m)) (?:[ecmp]t|pacific|eastern|central|(?:\w+ ){1,2}time)\b"
+    r"|(?:(?<=\d)|(?<=[ap]m)) (?:[ecmp]t|ak?[sd]t|pacific|eastern|central|(?:\w+ ){1,2}time)\b"
 )
 _WHICH_ONE = (
     rf"\b(?<!my )(?<!about )(?:(?:fortnight|week|month|quarter|year)s?(?:'s)?|{YEAR}|{WEEKDAY}(?= in ))"
