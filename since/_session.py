@@ -200,7 +200,8 @@ class Session:
         """Record a turn and put the blocks into a copy of the conversation, as the decorator does.
 
         Args:
-            messages: The conversation, in any supported wire format.
+            messages: The conversation, in any supported wire format. Or a dict of all the provider's
+                keyword arguments, with `model`, so that `previous_response_id` and the like are seen.
             compact: Make the block one line where there is no new sitting and nothing stale.
             strict: Raise, instead of warning, where the request would go out without its block.
             options: The other options of `since_time`, but for those that find the session and the

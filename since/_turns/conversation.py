@@ -81,6 +81,7 @@ class Conversation:
         summarised: How many steps the model no longer sees, because the provider has summarised them.
         asked: What the call's other arguments, or the request's last item, say about it.
         added: The stored messages that `stamped` put in.
+        is_string: It is a lone prompt, which says nothing of its history.
         untouched: What to send if nothing else can be.
         unreadable: Why it has no shape that a wire format knows, if it has none. It then has no steps.
     """
@@ -105,7 +106,11 @@ class Conversation:
         self._rendered = rendered  # Its blocks may be in the app's own words.
         self._unknown_end: str | None = None
         try:
-            self.messages, self._repack = _unpack(self.untouched)
+            given, self._key = self.untouched, _key_in_request(original)
+            if self._key:
+                given, self.asked = original[self._key], read_arguments({**(arguments or {}), **original})
+            self.is_string = isinstance(given, str)
+            self.messages, self._repack = _unpack(given)
             self._read()
         except Exception as error:  # A stranger's object may raise from anywhere.
             self.steps = []
@@ -176,7 +181,8 @@ class Conversation:
             messages[step.index] = self._stamp(step, message, node.block, node.form)
         if history is not None:
             self.added = history.into(messages, self.steps[0].index, self.steps[0].wire)
-        return self._repack(messages)
+        repacked = self._repack(messages)
+        return replaced(self.untouched, self._key, repacked) if self._key else repacked
 
     def _stamp(self, step: Step, message: Any, block: str, form: str) -> Any:
         """A copy with its block, or else the message itself."""
@@ -296,6 +302,15 @@ def _unknown(message: Any) -> str:
 def _identity(texts: tuple[str, ...], extra: bytes) -> tuple[str, bytes]:
     text = "\n".join(texts)
     return text, blake3(to_bytes(text) + b"\xff" + extra).digest(SIZE) if extra else text_digest(text)
+
+
+def _key_in_request(original: Any) -> str | None:
+    """Where the conversation is, if this holds all the keyword arguments of a provider's call."""
+    if isinstance(original, dict) and ("model" in original or "modelId" in original):
+        for key in ("messages", "input", "contents"):
+            if isinstance(original.get(key), str | list | tuple):
+                return key
+    return None
 
 
 def _unpack(original: Any) -> tuple[list[Any], Callable[[list[Any]], Any]]:

@@ -105,7 +105,7 @@ class RequestFiles:
     def block_tie(self) -> Tie:
         """For what this request's block tells."""
         # A lone string has its history elsewhere, and `history=` resends blocks outside the path.
-        elsewhere = self._options.history or isinstance(self._conversation.untouched, str)
+        elsewhere = self._options.history or self._conversation.is_string
         return Tie() if elsewhere or self.provider_holds_history else Tie(TURN, self._path[-1].id)
 
     def before_tools(self, reply: Reply) -> LatestTurn:
@@ -322,7 +322,7 @@ class RequestFiles:
         conversation = self._conversation
         if tie == waiting or (waiting.kind != TOOL and tie.kind != TURN) or self.provider_holds_history:
             return False
-        if isinstance(conversation.untouched, str) and not self._options.history:
+        if conversation.is_string and not self._options.history:
             return False
         since = conversation.messages[0 if position is None else self._steps[position].index + 1 :]
         return not observations.may_hold(as_text(since), record)

@@ -45,6 +45,38 @@ def test_prepare_refuses_history_on_a_store_without_text():
         Store(":memory:", keep_text=False).session("a").prepare("Hi", history=4)
 
 
+def test_a_whole_request_shows_that_the_provider_holds_the_history(session, folder):
+    def send(items, **more):
+        request = {"model": "m", "input": items, **more}
+        turn = session.prepare(request, reads={"show": "path"}, history=4)
+        assert {**turn.messages, "input": items} == request
+        return turn
+
+    (folder / "plan.md").write_text("one")
+    call = {"type": "function_call", "call_id": "c", "name": "show", "arguments": '{"path": "plan.md"}'}
+    send("Read it.").finish({"object": "response", "output": [call]})
+    result = {"type": "function_call_output", "call_id": "c", "output": "one"}
+    send([result], previous_response_id="r1").finish("Done.")
+    (folder / "plan.md").write_text("and two")
+    turn = send([user("And now?")], previous_response_id="r2")
+    assert "plan.md (content changed)" in turn.block
+    assert turn.messages["input"] == [user(f"And now?\n\n{turn.block}")]
+
+
+def test_a_whole_request_shows_a_forced_tool_and_a_compaction(session, clock):
+    request = {"model": "m", "messages": [user("Where?")], "tool_choice": {"type": "tool", "name": "city"}}
+    call = {"type": "tool_use", "id": "c", "name": "city", "input": {"name": "Pune"}}
+    first = session.prepare(request)
+    first.finish({"type": "message", "role": "assistant", "content": [call], "stop_reason": "tool_use"})
+    clock.advance(days=3)
+    history = [user("Where?"), assistant("Pune")]
+    turn = session.prepare({"model": "m", "messages": history, "compaction": {"type": "summarize"}})
+    turn.finish("A summary.")
+    assert turn.messages["messages"][:1] == first.messages["messages"]
+    assert said(session) == [("user", "Where?"), ("assistant", '{"name": "Pune"}')]
+    assert "Gap: 3d" in session.block()
+
+
 def test_watch_records_a_stream_as_far_as_it_got(session):
     stream = session.prepare("Count").watch(piece for piece in ("1", "2", "3"))
     assert [next(stream), next(stream)] == ["1", "2"]
