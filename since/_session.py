@@ -375,6 +375,23 @@ def with_settings(session: Session, settings: Settings) -> Session:
     return Session(Handle(lambda: backend, handle.name, Settings._make(chosen)))
 
 
+def for_another_reader(session: Session) -> Session:
+    """The session as a sub-agent has it. What that reads, the person's model has not seen."""
+    lent = Session(session._handle)
+    lent.files, lent.sources = Files(_Unstamped(session._handle, "sub-agent")), _Unnoted(session._handle)
+    return lent
+
+
+class _Unstamped(Reader):
+    def stamp(self, seen: object) -> None:
+        pass
+
+
+class _Unnoted(Sources):
+    def stamp(self, source_id: str, ttl: Duration | None = None) -> None:
+        pass
+
+
 def begin_turn(
     session: Session,
     conversation: "Conversation",

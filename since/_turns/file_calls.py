@@ -94,7 +94,7 @@ class FileCalls:
                 effects = [Effect(kind, path, whole, to=to) for kind, path, whole, to in match[2]]
             else:
                 continue
-            if effects and not result.failed:
+            if effects and not result.failed and result.id not in self._conversation.asked.refused:
                 held = self._conversation.steps[position].held
                 kept = next(split_block((result.text,)), None) if held else None
                 for touch in self._touches(effects, "".join(kept[0]) if kept else result.text):

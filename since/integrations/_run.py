@@ -7,7 +7,16 @@ from typing import Any
 
 from since._decorator.plan import Choice, Plan, passing
 from since._errors import SinceError, UsageError, warn
-from since._session import Current, Turn, begin_turn, is_nested, passing_turn
+from since._session import (
+    Current,
+    Session,
+    Turn,
+    begin_turn,
+    for_another_reader,
+    is_nested,
+    is_unrecorded,
+    passing_turn,
+)
 from since._store import session_name
 from since._threads import off_loop
 from since._turns.conversation import Conversation
@@ -46,6 +55,9 @@ class Run:
         own_id: Gives the framework's id for the conversation, if it has one. It is asked on first need.
         args, kwargs: For the options that are callables.
         nested: The framework itself shows that this is a sub-agent.
+
+    Attributes:
+        delegated: Whether the code that asks belongs to a sub-agent of this run, which may be a plain one.
     """
 
     def __init__(
@@ -61,6 +73,7 @@ class Run:
         self._arguments = args, kwargs or {}
         self._nested = nested or is_nested()
         self.passes = self._nested or passing()
+        self.delegated: Callable[[], bool] = lambda: False
         self.by_own_id = integration.plan.session_id is None and integration.plan.used() is None
 
     @cached_property
@@ -77,7 +90,11 @@ class Run:
 
     def scope(self) -> AbstractContextManager[None]:
         """For the model's call and the tools: `current_session` works, and other faces pass through."""
-        return nullcontext() if self._nested else Current(lambda: self._chosen.session)
+        return nullcontext() if self._nested else Current(self._current_session)
+
+    def _current_session(self) -> Session:
+        session = self._chosen.session
+        return for_another_reader(session) if is_unrecorded() or self.delegated() else session
 
     def prepare(self, messages: Any, asked: Asked) -> Turn[Any]:
         readers = self._integration.readers

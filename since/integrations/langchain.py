@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar, Unpack
 
 from since._decorator.plan import SinceOptions
-from since._turns.formats import Asked
+from since._turns.formats import Asked, read_arguments
 from since.integrations._run import Integration, Run, importing
 
 with importing("langchain"):
@@ -33,7 +33,7 @@ class SinceMiddleware(AgentMiddleware[Any, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
         run = self._run()
-        turn = run.prepare(request.messages, _asked(request.messages))
+        turn = run.prepare(request.messages, _asked(request.messages, request.model_settings))
         with run.scope():
             response = handler(request.override(messages=turn.messages))
         turn.finish(_reply(response))
@@ -45,7 +45,7 @@ class SinceMiddleware(AgentMiddleware[Any, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
         run = self._run()
-        turn = await run.aprepare(request.messages, _asked(request.messages))
+        turn = await run.aprepare(request.messages, _asked(request.messages, request.model_settings))
         with run.scope():
             response = await handler(request.override(messages=turn.messages))
         await turn.afinish(_reply(response))
@@ -63,24 +63,37 @@ class SinceMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def invoke(self, model: Runnable[Any, R], messages: Any, **kwargs: Any) -> R:
         """`model.invoke(messages, **kwargs)` as a turn, for a node of a graph that you build yourself."""
-        run = self._run()
-        turn = run.prepare(messages, _asked(messages))
+        run = self._run(kwargs.get("config"))
+        turn = run.prepare(messages, _asked(messages, kwargs))
         with run.scope():
             return turn.watch(model.invoke(turn.messages, **kwargs))
 
     async def ainvoke(self, model: Runnable[Any, R], messages: Any, **kwargs: Any) -> R:
         """The same for `model.ainvoke`."""
-        run = self._run()
-        turn = await run.aprepare(messages, _asked(messages))
+        run = self._run(kwargs.get("config"))
+        turn = await run.aprepare(messages, _asked(messages, kwargs))
         with run.scope():
             return await turn.watch(model.ainvoke(turn.messages, **kwargs))
 
-    def _run(self) -> Run:
-        config = ensure_config().get("configurable", {})
-        # A graph that runs inside another has the outer nodes before its own.
-        in_tool = any(node.startswith("tools:") for node in config.get("checkpoint_ns", "").split("|")[:-1])
-        nested = in_tool and self._integration.plan.used() is None
-        return Run(self._integration, lambda: config.get("thread_id"), (_runtime(),), nested=nested)
+    def _run(self, config: Any = None) -> Run:
+        settings = _settings() | (_settings(config) if config else {})
+        nested = (depth := _tools_around(settings)) > 0 and self._integration.plan.used() is None
+        run = Run(self._integration, lambda: settings.get("thread_id"), (_runtime(),), nested=nested)
+        run.delegated = lambda: _tools_around(_settings()) > depth and _nodes(_settings())[-1] == "tools"
+        return run
+
+
+def _settings(config: Any = None) -> dict[str, Any]:
+    return ensure_config(config).get("configurable", {})
+
+
+def _nodes(settings: dict[str, Any]) -> list[str]:
+    """A graph that runs inside another has the outer nodes before its own."""
+    return [node.partition(":")[0] for node in settings.get("checkpoint_ns", "").split("|")]
+
+
+def _tools_around(settings: dict[str, Any]) -> int:
+    return _nodes(settings)[:-1].count("tools")
 
 
 def _runtime() -> Any:
@@ -90,10 +103,10 @@ def _runtime() -> Any:
         return None
 
 
-def _asked(messages: Any) -> Asked:
+def _asked(messages: Any, arguments: dict[str, Any]) -> Asked:
     """LangChain marks the human messages that it writes itself, such as a summary."""
     last = messages[-1] if isinstance(messages, list) and messages else None
-    return Asked(mid_run="lc_source" in getattr(last, "additional_kwargs", ()))
+    return read_arguments(arguments)._replace(mid_run="lc_source" in getattr(last, "additional_kwargs", ()))
 
 
 def _reply(response: ModelResponse[Any]) -> Any:

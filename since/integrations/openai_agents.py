@@ -13,6 +13,7 @@ from since.integrations._run import Integration, Run, importing
 with importing("openai-agents"):
     from agents import ModelResponse, RunContextWrapper, Runner, RunState
     from agents.lifecycle import RunHooksBase
+    from agents.run_internal.agent_tool_configuration import _current_run
     from agents.run_internal.session_persistence import prepare_compaction_model_input
 
 __all__ = ["SinceRunner"]
@@ -80,6 +81,8 @@ class _Hooks(RunHooksBase[Any, Any]):
         self._theirs = given.get("hooks") or RunHooksBase()
         self._turn: Turn[Any] | None = None
         self._clean: list[Any] = []
+        state = given.get("input")
+        self._calls: list[Any] = state.get_interruptions() if isinstance(state, RunState) else []
         for name in vars(RunHooksBase):
             if name.startswith("on_") and name not in vars(_Hooks):
                 setattr(self, name, getattr(self._theirs, name))
@@ -92,14 +95,24 @@ class _Hooks(RunHooksBase[Any, Any]):
         mid_run = self._turn is not None
         held = _setting(self._given, "previous_response_id") or _setting(self._given, "conversation_id")
         held = held or (mid_run and _setting(self._given, "auto_previous_response_id"))
-        self._turn = await self._run.aprepare(self._clean, Asked(bool(held), mid_run=mid_run))
+        # Nothing in a rejected call's result marks it so.
+        calls = [(call.name, call.call_id) for call in self._calls if call.name and call.call_id]
+        refused = [call_id for name, call_id in calls if context.is_tool_approved(name, call_id) is False]
+        asked = Asked(bool(held), mid_run=mid_run, refused=tuple(refused))
+        self._turn = await self._run.aprepare(self._clean, asked)
         input_items[:] = self._turn.messages  # The list is made for this one request.
 
     async def on_llm_end(self, context: RunContextWrapper[Any], agent: Any, response: ModelResponse) -> None:
+        self._calls = [item for item in response.output if getattr(item, "type", "") == "function_call"]
         if self._turn is not None:
             await self._turn.afinish(response)
             self._allow_compaction(context, len(self._turn.messages))
         await self._theirs.on_llm_end(context, agent, response)
+
+    async def on_tool_start(self, context: RunContextWrapper[Any], agent: Any, tool: Any) -> None:
+        own = _current_run.get()
+        self._run.delegated = lambda: _current_run.get() is not own
+        await self._theirs.on_tool_start(context, agent, tool)
 
     def _allow_compaction(self, context: Any, sent: int) -> None:
         """A session compacts only items that the model saw, and would not know them with blocks."""

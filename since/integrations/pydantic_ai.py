@@ -1,7 +1,9 @@
 """Pydantic AI's agents."""
 
 import copy
+import sys
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self, Unpack
@@ -25,6 +27,7 @@ with importing("pydantic-ai"):
 __all__ = ["SinceCapability"]
 
 _JUST_NOW_MS = 10_000
+_HELD_BY = ("openai_previous_response_id", "openai_conversation_id")
 
 
 class SinceCapability(AbstractCapability[Any]):
@@ -50,6 +53,7 @@ class SinceCapability(AbstractCapability[Any]):
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
         self._run = Run(self._integration, lambda: ctx.conversation_id, (ctx,))
+        self._run.delegated = lambda: (_running() or ctx).run_id != ctx.run_id
         if self._run.by_own_id and not self._run.passes and _lost_its_id(ctx):
             self._integration.readers.warn_once(
                 "conversation_id",
@@ -66,7 +70,10 @@ class SinceCapability(AbstractCapability[Any]):
         outputs = tuple(tool.name for tool in request_context.model_request_parameters.output_tools)
         messages = request_context.messages
         only_compacts = bool(messages) and not messages[-1].parts and ctx.prompt is None
-        asked = Asked(compaction=only_compacts, output_tools=outputs, mid_run=self._mid_run)
+        settings: Mapping[str, Any] = request_context.model_settings or {}
+        # With "auto", the messages are the whole history.
+        held = any(settings.get(name) not in (None, "auto") for name in _HELD_BY)
+        asked = Asked(held, only_compacts, outputs, self._mid_run)
         self._turn = await self._run.aprepare(messages, asked)
         return replace(request_context, messages=self._turn.messages)
 
@@ -81,6 +88,11 @@ class SinceCapability(AbstractCapability[Any]):
         if self._turn is not None:
             await self._turn.afinish(response)
         return response
+
+
+def _running() -> Any:
+    """The context of the innermost run. It is private, so never assumed."""
+    return getattr(sys.modules.get("pydantic_ai._run_context"), "get_current_run_context", lambda: None)()
 
 
 def _lost_its_id(ctx: RunContext[Any]) -> bool:

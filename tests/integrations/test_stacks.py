@@ -14,7 +14,7 @@ import pytest
 
 import since
 from since import SinceWarning, UsageError
-from tests.integrations.provider import FAILURE, calls
+from tests.integrations.provider import FAILURE, calls, text_of
 from tests.integrations.stacks import (
     STACKS,
     TOOLS,
@@ -46,6 +46,12 @@ def texts(store, person="alice"):
 def only_session(store):
     [session] = store.sessions()
     return session.id
+
+
+def stale_plan(store, folder):
+    (folder / "plan.md").write_text("one")
+    store.session("alice").files.stamp("plan.md")
+    (folder / "plan.md").write_text("and two")
 
 
 def assert_each_extends_the_last(requests):
@@ -199,6 +205,15 @@ class TestEveryFramework:
         assert_stamped(provider.texts[-1], "Go on.")
         assert STALE not in provider.texts[-1]
 
+    def test_an_unrecorded_runs_read_is_not_the_persons(self, kind, provider, store, folder):
+        app = kind(provider, {"store": store})
+        stale_plan(store, folder)
+        provider.script = [calls("stamp_file", path="plan.md")]
+        with since.unrecorded():
+            app.say("alice", "Read the plan.")
+        assert provider.texts[-1] == "and two"
+        assert len(store.session("alice").files.stale()) == 1
+
     def test_a_wrapped_client_beneath_doubles_nothing(self, kind, provider, store, monkeypatch):
         provider.async_client = since.wrap(provider.async_client, store=store, session_id="other")
         app = kind(provider, {"store": store})
@@ -249,6 +264,43 @@ def test_the_loop_does_no_store_work(kind, provider, open_store, clock):
     kind(provider, {"store": store}).say("alice", "One.")
     assert threads
     assert threading.current_thread() not in threads
+
+
+@pytest.mark.parametrize("kind", FRAMEWORKS)
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_sub_agents_read_is_not_the_persons(kind, stream, provider, store, folder, monkeypatch):
+    def stamp_file(path: str) -> str:
+        """Read a file."""
+        since.current_session().sources.stamp("price")
+        return f"{since.current_session().id}: {since.current_session().files.read_text(path)}"
+
+    def research(task: str) -> str:
+        """Ask a colleague, who knows nothing of since."""
+        if kind is PydanticAI:
+            from pydantic_ai import Agent
+
+            return asyncio.run(Agent(pydantic_model(provider), tools=[stamp_file]).run(task)).output
+        if kind is OpenAIAgents:
+            from agents import Runner, function_tool
+
+            colleague = openai_agent(provider, tools=[function_tool(stamp_file)])
+            return asyncio.run(Runner.run(colleague, task)).final_output
+        from langchain.agents import create_agent
+
+        return create_agent(app.model, [stamp_file]).invoke({"messages": task})["messages"][-1].text
+
+    monkeypatch.setattr("tests.integrations.stacks.TOOLS", [research, stamp_file])
+    app, alice = kind(provider, {"store": store}), store.session("alice")
+    stale_plan(store, folder)
+    alice.sources.stamp("price")
+    alice.sources.invalidate("price")
+    provider.script = [calls("research", task="Dig."), calls("stamp_file", path="plan.md")]
+    app.say("alice", "Ask around.", stream=stream)
+    assert text_of(provider.requests[2][-1]) == "alice: and two"
+    assert (len(alice.files.stale()), len(alice.sources.stale())) == (1, 1)
+    provider.script = [calls("stamp_file", path="plan.md")]
+    app.say("alice", "Read it yourself.", stream=stream)
+    assert (alice.files.stale(), alice.sources.stale()) == ([], [])
 
 
 @pytest.mark.parametrize("name", ["langchain", "pydantic_ai", "openai_agents"])
@@ -369,6 +421,15 @@ class TestLangChain:
             app.middleware.invoke(app.model, "Hi.")
         assert texts(store) == ["Hi.", "Reply 1."]
 
+    def test_invoke_reads_its_own_arguments(self, provider, store):
+        app = LangChain(provider, {"store": store, "history": 10})
+        first = app.middleware.invoke(app.model, [user("One.")], config=thread("alice"))
+        app.middleware.invoke(
+            app.model, [user("Two.")], config=thread("alice"), previous_response_id=first.id
+        )
+        [sent] = provider.texts
+        assert_stamped(sent, "Two.", 3)
+
 
 class TestPydanticAI:
     @pytest.fixture
@@ -388,6 +449,19 @@ class TestPydanticAI:
         asyncio.run(agent.run("Two.", message_history=history, conversation_id="alice"))
         with pytest.warns(SinceWarning, match="Pass conversation_id="):
             asyncio.run(agent.run("Two.", message_history=history))
+
+    @pytest.mark.parametrize("setting", ["openai_previous_response_id", "openai_conversation_id"])
+    def test_the_provider_holds_the_history(self, provider, store, folder, setting):
+        from pydantic_ai.models.openai import OpenAIResponsesModel
+
+        agent = PydanticAI(provider, {"store": store, "reads": {"read_file": "path"}}).agent
+        model = OpenAIResponsesModel("m", provider=agent.model.provider)
+        (folder / "plan.md").write_text("one")
+        provider.script = [calls("read_file", path="plan.md")]
+        asyncio.run(agent.run("Read it.", model=model, conversation_id="alice"))
+        (folder / "plan.md").write_text("and two")
+        asyncio.run(agent.run("Now?", model=model, conversation_id="alice", model_settings={setting: "id"}))
+        assert STALE in provider.texts[-1]
 
     def test_a_second_capability_doubles_nothing(self, agent, provider, store):
         from since.integrations.pydantic_ai import SinceCapability
@@ -561,6 +635,23 @@ class TestOpenAIAgents:
         self.run(app, agent, state, session=None)
         assert_stamped(provider.texts[-1], "alice read: one")
         assert texts(store) == ["Hi.", "Reply 1."]
+
+    @pytest.mark.parametrize("approved", [False, True])
+    def test_a_rejected_call_read_nothing(self, provider, store, folder, approved):
+        from agents import function_tool
+
+        app = OpenAIAgents(provider, {"store": store, "reads": {"read_file": "path"}})
+        agent = openai_agent(provider, tools=[function_tool(TOOLS[0], needs_approval=True)])
+        stale_plan(store, folder)
+        provider.script = [calls("read_file", path="plan.md")] * 2
+        paused = self.run(app, agent)
+        state, [call] = paused.to_state(), paused.interruptions
+        if approved:
+            state.approve(call, always_approve=True)
+        else:
+            state.reject(call, always_reject=True, rejection_message="Not today.")
+        assert self.run(app, agent, state).final_output == "Reply 1."
+        assert bool(store.session("alice").files.stale()) != approved
 
     def test_a_compacting_session_still_compacts(self, app, provider):
         from agents import OpenAIResponsesCompactionSession

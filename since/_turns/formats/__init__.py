@@ -136,6 +136,7 @@ class Asked(NamedTuple):
     compaction: bool = False  # It asks for a summary of the history, and for no answer.
     output_tools: tuple[str, ...] = ()  # Where the model calls one, its arguments are the answer.
     mid_run: bool = False  # A framework is still answering the person, so a newer "user" is someone else.
+    refused: tuple[str, ...] = ()  # The ids of calls that were not let run, whatever their results say.
 
 
 def read_arguments(arguments: Mapping[str, Any]) -> Asked:
