@@ -81,10 +81,10 @@ class _Conversation:
     def __init__(self, agent: Agent, event: Event, session: Session, outcome: Outcome) -> None:
         self._agent, self._event, self._session, self._outcome = agent, event, session, outcome
         self._reader = reader_of(session)
-        self._notes = notes_of(session)
         self._call = text_digest(event.call).hex()  # Some agents' ids are made of a command's text.
         self.status = status_of(session)
         self.now = self.status.now
+        self._notes = notes_of(session)
 
     def subagent(self) -> str:
         """The name of the sub-agent whose event this is, or `""`."""
@@ -108,7 +108,8 @@ class _Conversation:
         """A resume, or with `forget` a compaction or a clear."""
         if forget:
             self._take_unsaved().clear()
-            self._reader.forget(lambda record: True)
+            # A parallel hook may have found the same compaction, and stamped a read since.
+            self._reader.forget(lambda record: record.read_at <= self.now)
         lost = ("whole_at", "clock_at", "partly_reread", "noticed") if forget else ("running",)
         self._note(lambda notes: [notes.pop(key, None) for key in ("watched", *lost)])
 

@@ -38,6 +38,8 @@ class Gemini(Agent):
         event = super().read(payload)
         if event is None or (event.name == "PreCompress" and payload.get("trigger") != "manual"):
             return None
+        if event.name == "SessionStart":  # On a resume it names a new file, which is then not used.
+            event.transcript = ""
         # Calls have no id. The person may change a write's content before it runs, but not these.
         event.call = event.tool + "".join(
             text_at(event.arguments, key) for key in ("file_path", "command", "prompt")

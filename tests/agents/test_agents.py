@@ -147,6 +147,14 @@ def test_after_a_compaction_the_reads_are_forgotten_and_the_block_is_whole(agent
     assert content(agent) == "new\n"
 
 
+def test_a_read_after_a_compaction_outlasts_a_resume(agent):
+    agent.run("First.", " ".join(map(str, range(2000))))
+    agent.compact()
+    agent.run("Third.", agent.read("config.ini"), resume=True)
+    outside(agent)()
+    assert BLOCKED in agent.run("Fourth.", agent.shell("echo new > config.ini"), resume=True)[-1]
+
+
 def test_the_agent_works_after_since_was_moved_and_after_uninstall(agent):
     (settings,) = json.loads(agent.since("doctor", "--json"))["hooks"]["agents"][agent.name]["settings"]
     with open(settings) as file:

@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from since import SinceWarning
 from since.cli import main
+from since.hooks import AGENTS
 from tests.hooks.agents import ClaudeCode, Codex, Refused
 from tests.support import HEADER
 
@@ -320,6 +321,36 @@ def test_gemini_announces_compressions_that_it_does_not_make(gemini, config):
     assert gemini.prompt().endswith(CHANGED)
     gemini.send("PreCompress", trigger="manual")
     assert gemini.prompt().startswith(HEADER)
+
+
+def test_geminis_old_compaction_is_not_found_again_on_a_resume(gemini, config, tmp_path):
+    gemini.prompt()
+    gemini.compact()
+    gemini.read("config.ini")
+    (unused := tmp_path / "unused.jsonl").touch()
+    gemini.send("SessionStart", source="resume", transcript_path=str(unused))
+    change(config)
+    assert gemini.prompt().endswith(CHANGED)
+
+
+def test_parallel_reads_that_find_one_compaction_keep_their_stamps(
+    gemini, config, folder, clock, monkeypatch
+):
+    (folder / "other.txt").write_text("other\n")
+    gemini.prompt()
+    gemini.compact()
+    compacted = AGENTS["gemini"].compacted
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(AGENTS["gemini"], "compacted", compacted)
+        clock.advance(seconds=0.01)
+        gemini.read("config.ini")
+        return compacted(*arguments)
+
+    monkeypatch.setattr(AGENTS["gemini"], "compacted", overtaken)
+    gemini.read("other.txt")
+    change(config)
+    assert gemini.prompt().endswith(CHANGED)
 
 
 def test_claude_code_is_not_told_what_it_says_itself(claude, config):
