@@ -2,16 +2,20 @@
 
 import ast
 import logging
+import os
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
+from weakref import WeakValueDictionary
 
 from since._block import escape
 from since_jupyter._tracking import calls, stamps
+from since_jupyter._tracking.accesses import Accesses
 from since_jupyter._tracking.databases import Database
 from since_jupyter._tracking.lineage import Run
 from since_jupyter._tracking.names import Statement
@@ -23,6 +27,7 @@ from since_jupyter._tracking.tracker import Tracker
 _log = logging.getLogger("since")
 _FAULT = frozenset({Unseen("what it read, after a fault in tracking")})
 _OFF = frozenset({Unseen("what it read while tracking was off")})
+_OUTSIDE = frozenset({Unseen("what a callback or a thread read outside a cell")})
 
 
 @dataclass
@@ -53,6 +58,7 @@ class Hooks:
         self._changed = changed
         self._shells: dict[int, _Shell] = {}
         self._active: list[Statement] = []
+        self._authors: WeakValueDictionary[str, Run] = WeakValueDictionary()  # By their code's file name.
         self._wrappers = calls.Wrappers(shell.user_ns, self._complain)
         self._stood_in = False
         self._outputs: OutputWatcher | None = None
@@ -198,6 +204,7 @@ class Hooks:
             return await self._inner(code, result, **options)
         if not here.numbered and result is not None and result.execution_count:
             run.count, here.numbered = result.execution_count, True
+        self._authors[code.co_filename] = run
         with self._watching(here, run, _running_node()) as statement:
             failed = await self._inner(code, result, **options)
             if statement is not None:
@@ -229,8 +236,6 @@ class Hooks:
                 here.statements.pop()
                 self._active[:] = [each for each in self._active if each is not statement]
                 if here.run is not None:  # Else the statement unloaded us.
-                    if not self._active:
-                        calls.stop_listening()
                     with self.contained():
                         self.tracker.end_statement(statement)
 
@@ -245,20 +250,47 @@ class Hooks:
 
     def _on_event(self, event: str, arguments: tuple[Any, ...], caller: FrameType) -> None:
         try:
-            if statement := self.statement:
+            if statement := self._statement_of_thread():
                 statement.accesses.hear(event, arguments, caller)
+            elif event == "open" and not arguments[2] & os.O_WRONLY and type(arguments[0]) is not int:
+                self._read_outside(caller, os.fsdecode(arguments[0]))
         except Exception as error:
             self._complain(error)
 
     def _on_call(self, call: calls.Call) -> calls.Afterwards:
         afterwards = None
         with self.contained():
-            if (statement := self.statement) and statement.accesses.is_cells(call.caller):
+            if (statement := self._statement_of_thread()) is None:
+                if call.does.startswith(("read", "open", "query", "connect")):
+                    self._read_outside(call.caller)
+            elif statement.accesses.is_cells(call.caller):
                 name = f"on_{call.does}"
                 afterwards = (getattr(statement.accesses, name, None) or getattr(statement.queries, name))(
                     call
                 )
         return self.contained()(afterwards) if afterwards else None
+
+    def _statement_of_thread(self) -> Statement | None:
+        """A thread that an earlier cell left running works for no statement, unless it is a pool's."""
+        statement, thread = self.statement, threading.current_thread()
+        if statement and thread in statement.run.other_threads:
+            target = getattr(getattr(thread, "_target", None), "__module__", "")
+            return statement if target in ("concurrent.futures.thread", "multiprocessing.pool") else None
+        return statement
+
+    def _read_outside(self, caller: FrameType, path: str | None = None) -> None:
+        """Where the data went is not known, so the cells whose code is running are no longer checked."""
+        runs = {self._authors.get(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(caller)}
+        for run in filter(None, runs if self.tracking else ()):
+            accesses = Accesses(run, self.tracker.places, self.tracker.disk)
+            if (
+                not run.origins >= _OUTSIDE
+                and accesses.is_cells(caller)
+                and (not path or accesses.locate(path))
+            ):
+                with self.tracker.lock:
+                    run.origins |= _OUTSIDE
+                self._changed()
 
     def _on_sql(self, database: Database, text: str) -> None:
         try:

@@ -4,9 +4,9 @@ import glob
 import os
 import re
 import shlex
-import threading
 from collections.abc import Iterator
 from functools import cached_property
+from inspect import CO_GENERATOR
 from types import FrameType
 from typing import Any
 
@@ -59,11 +59,6 @@ class Accesses:
 
     def is_cells(self, caller: FrameType) -> bool:
         """Whether a call is made for the cell, and not for a traceback, an import or our own store."""
-        thread = threading.current_thread()
-        if thread in self.run.other_threads:  # One that an earlier cell left running, unless it is a pool's.
-            target = getattr(getattr(thread, "_target", None), "__module__", "")
-            if target not in ("concurrent.futures.thread", "multiprocessing.pool"):
-                return False
         if _module_of(_asker(caller)).startswith(_BYSTANDERS):
             return False
         return not any(
@@ -86,13 +81,18 @@ class Accesses:
         elif event == "socket.getaddrinfo":
             if not self._importing(caller):
                 self.hosts.add(Unseen(f"data from {path}"))
-        elif event == "os.rename":
-            self.may_write(path)
-            self.may_write(os.fsdecode(arguments[1]))
+        elif event in ("os.rename", "shutil.rmtree"):
+            inside = self.disk.known_in(os.path.realpath(path)) if os.path.isdir(path) else [""]
+            for top in (path, os.fsdecode(arguments[1])) if event == "os.rename" else (path,):
+                for name in inside:
+                    self.may_write(top + name)
         elif event in ("os.truncate", "os.remove"):
             if event == "os.truncate" or arguments[1] in (None, -1):  # `rmtree` names files in a descriptor.
                 self.may_write(path)
-        elif self._is_own(_asker(caller)):
+        # A generator lists as it is used up, as by `pd.concat(map(read, Path(name).glob("*")))`.
+        elif self._is_own(_asker(caller)) or (
+            caller.f_code.co_flags & CO_GENERATOR and _module_of(caller).startswith("pathlib.")
+        ):
             self._listed(event, path, arguments, caller)
 
     def on_read(self, call: Call) -> Afterwards:

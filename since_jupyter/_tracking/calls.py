@@ -61,6 +61,7 @@ _WATCHED: dict[str, list[tuple[str, str, str]]] = {
     "pexpect": [("spawn", "__init__", "spawn")],  # IPython's `!`.
     "multiprocessing.process": [("BaseProcess", "start", "start_process")],
     "concurrent.futures.process": [("ProcessPoolExecutor", "submit", "start_process")],
+    "joblib.externals.loky.process_executor": [("ProcessPoolExecutor", "submit", "start_process")],
 }
 # What stands in for the audit hook, where that is turned off.
 _UNAUDITED: dict[str, list[tuple[str, str, str]]] = {
@@ -101,6 +102,7 @@ def _hook(event: str, arguments: tuple[Any, ...]) -> None:
 _EVENTS = frozenset(
     {"open", "os.rename", "os.remove", "os.truncate", "os.listdir", "os.scandir", "glob.glob/2"}
     | {"pathlib.Path.glob", "pathlib.Path.rglob", "subprocess.Popen", "os.system", "socket.getaddrinfo"}
+    | {"shutil.rmtree"}
 )
 
 

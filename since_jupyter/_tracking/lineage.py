@@ -8,7 +8,8 @@ import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from types import ModuleType
+from itertools import islice
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from since_jupyter._tracking.stamps import NONE, Origins, Stamp, digest, merged, now
@@ -21,6 +22,7 @@ _CHANGES_FRAME = frozenset(
     {"insert", "update", "pop", "extend", "append", "fill", "put", "resize", "partition", "scatter"}
     | {"insert_column", "replace_column", "drop_in_place", "load"}
 )
+_OUTLINED, _OF_EACH = 40, 60  # Objects looked into, and the items taken of each.
 _CONNECTIONS = ("Connection", "Cursor", "Engine", "Session")
 _DRIVERS = ("sqlite3", "duckdb", "_duckdb", "sqlalchemy", "psycopg", "pymysql", "pyodbc", "adbc_")
 
@@ -69,6 +71,8 @@ class Run:
     declared: Origins = NONE  # By `%since track`, for the rest of the cell.
     imported: list[Taken] = field(default_factory=list)
     modules: set[str] = field(default_factory=set)  # Imported whole, so a reload refreshes them.
+    caches: dict[str, Origins] = field(default_factory=dict)  # Files that gave it an earlier result.
+    links: set["Variable"] = field(default_factory=set)  # The connections that it used.
     follows: set[str] = field(default_factory=set)  # The cells whose results it used.
     rebuilds: set[str] = field(default_factory=set)  # The cells that made what it builds on.
     inputs: dict[str, str | None] = field(default_factory=dict)  # Other cells' values, and who bound each.
@@ -100,6 +104,7 @@ class Variable:
     taken: Taken | None = None
     kept: dict[str, Origins] = field(default_factory=dict)  # What its cache may hold, by function.
     made_by: set[str] = field(default_factory=set)  # The cells behind the earlier value that it was built on.
+    closed_by: str | None = None  # Of a connection: that cell.
     is_history: bool = False  # A chat's messages: what was said stays said, whatever the files do.
 
     def parts(self, run: Run | None = None) -> Iterator[tuple[str | None, Part]]:
@@ -231,10 +236,7 @@ class Lineage:
         if package_of(holder) in _FRAMES:
             return holder
         if isinstance(node, ast.Attribute):
-            try:
-                return object.__getattribute__(holder, "__dict__").get(node.attr)
-            except AttributeError:
-                return None
+            return _attributes(holder).get(node.attr)
         if type(holder) is dict and isinstance(node.slice, ast.Constant):
             return holder.get(node.slice.value)
         items = holder.values() if type(holder) is dict else holder if type(holder) in (list, tuple) else ()
@@ -247,6 +249,38 @@ def name_digest(name: str) -> str:
     if os.path.isabs(name) and not re.fullmatch(r"/[0-9a-f]{16}", name):
         return "/" + digest(name)
     return name if name.startswith(_TABLES) else digest(name)
+
+
+def outline(value: object) -> int:
+    """Differs once the object, or one near the top of it, holds other objects. It runs no one's code."""
+    marks: list[int] = []
+    if type(value) is ModuleType:
+        value = [item for name, item in vars(value).copy().items() if not name.startswith("__")]
+    waiting: list[Any] = [value]
+    for each in islice(waiting, _OUTLINED):
+        kind = type(each)
+        items: Any = ()
+        if base := next((base for base in (dict, list, tuple, set) if issubclass(kind, base)), None):
+            marks.append(base.__len__(each))
+            items = dict.values(each) if base is dict else base.__iter__(each)
+        elif kind in (io.BytesIO, io.StringIO):
+            marks.append(each.closed or each.tell())
+        elif package_of(each) in _FRAMES and not kind.__name__.endswith("Writer"):  # Looking fills caches.
+            if (manager := _attributes(each).get("_mgr")) is not None:  # pandas' columns.
+                marks += map(id, (manager, *getattr(manager, "blocks", ())))
+        elif not issubclass(kind, type | ModuleType | FunctionType) and package_of(each) != "logging":
+            items = _attributes(each).values()
+        items = list(islice(items, _OF_EACH))
+        marks += map(id, items)
+        waiting += [item for item in items if type(item) not in _UNCHANGING or type(item) is tuple]
+    return hash(tuple(marks))
+
+
+def _attributes(value: object) -> dict[str, Any]:
+    try:
+        return dict.copy(object.__getattribute__(value, "__dict__"))
+    except Exception:  # It has none, or is a proxy that cannot give one now.
+        return {}
 
 
 def is_connection(value: object) -> bool:

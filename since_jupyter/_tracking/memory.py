@@ -126,10 +126,12 @@ class Memory:
                 strays += (stray := run.cell not in present and run.source_digest not in present)
                 if counts[run.cell] <= _RUNS_KEPT and (not stray or strays <= _STRAYS_KEPT):
                     kept.add(run)
+            # However long ago a file was made, it carries that run's reads to the cells that use it.
+            used = stamps_in(merged(run.origins for run in kept if run))
+            kept |= {made.run for stamp in used if (made := tracker.products.get(stamp.real))}
             rows = [
                 (run, merged([tracker.origins_of_run(run), run.old_output if run.has_output else NONE]))
-                for run in sorted(runs, key=lambda run: run.at)
-                if run in kept
+                for run in sorted(filter(None, kept), key=lambda run: run.at)
             ]
             text = records.encode(rows, self.records.chat, tracker.disk)
         _notebooks.save(*where, text)

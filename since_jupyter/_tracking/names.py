@@ -3,14 +3,15 @@
 import ast
 import re
 from collections.abc import Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from types import FunctionType
 from typing import Any
 
 from since_jupyter._tracking import stamps
 from since_jupyter._tracking.accesses import Accesses
 from since_jupyter._tracking.databases import Queries
-from since_jupyter._tracking.lineage import Lineage, Part, Run, Variable, is_connection, name_digest
+from since_jupyter._tracking.lineage import Lineage, Part, Run, Variable, is_connection, name_digest, outline
 from since_jupyter._tracking.modules import Modules
 from since_jupyter._tracking.stamps import (
     FILE,
@@ -40,9 +41,11 @@ class Statement:
     queries: Queries = field(init=False)
     before: dict[str, Variable] = field(default_factory=dict)  # Those that it uses or may bind, as they were.
     identities: dict[str, int] = field(default_factory=dict)
+    outlines: dict[str, int] = field(default_factory=dict)  # Of the objects that it is given.
     results: list[Origins] = field(default_factory=list)  # Of values that have no `Variable`.
     connections: set[str] = field(default_factory=set)
     settings: str = ""  # Stands for the values that it was given.
+    given: str = ""  # Stands for its code, and the code behind the names in it.
     chats: bool = False
     failed: bool = False
 
@@ -55,6 +58,8 @@ class Names:
         self.modules = modules
         self.results: dict[int, Origins] = {}  # Of `Out`, by identity.
         self._hidden = hidden  # IPython's own names.
+        self._unneeded: dict[str, set[str]] = {}  # By `Statement.given`.
+        self._filled: dict[str, set[str]] = {}  # By a statement's code: the names it was seen to change.
 
     def use(self, statement: Statement, name: str) -> None:
         """Note a name's value as it is before the statement. A query may name one as it runs."""
@@ -77,11 +82,53 @@ class Names:
         if is_connection(value):
             statement.connections.add(name)
 
+    def drop_unneeded(self, statement: Statement) -> None:
+        """A function may name a variable that only a cell below makes, and be handed on without being run.
+
+        The statement shows that by succeeding without the variable. In the next Run All it is there.
+        """
+        facts, lineage = statement.facts, self.lineage
+        if facts.later:
+            named = filter(None, map(lineage.get, sorted(facts.uses - facts.later)))
+            statement.given = digest(statement.code, *(variable.bound.code for variable in named))
+            facts.uses -= self._unneeded.get(statement.given, set())
+
+    def outlines(self, statement: Statement) -> dict[str, int]:
+        lineage = self.lineage
+        return {
+            name: outline(lineage.namespace[name])
+            for name in statement.facts.uses & statement.before.keys()
+            if lineage.is_mutable(name) and lineage.module(name) in (None, *self.modules.loaded)
+        }
+
+    def note_filled(self, statement: Statement, origins: Origins, used: dict[str, Origins]) -> None:
+        """Objects that took in other data, as in `x = scaler.fit_transform(df)`, which no syntax tells."""
+        if statement.chats or not origins:
+            return
+        # The same code may leave no trace the second time, and must still replace what it put there.
+        earlier = self._filled.get(statement.code, ())
+        filled = {
+            name
+            for name, was in statement.outlines.items()
+            if not origins <= used.get(name, NONE)
+            and (name in earlier or outline(self.lineage.namespace.get(name)) != was)
+        }
+        if filled:
+            self._filled[statement.code] = filled
+            statement.facts.changes |= filled
+            statement.facts.stores |= filled
+            # Whether it replaces their content or adds to it is not known, so a plan makes them anew.
+            statement.run.rebuilds.update(filter(None, (statement.before[name].cell for name in filled)))
+
     def used(self, statement: Statement) -> dict[str, Origins]:
         run, facts, lineage = statement.run, statement.facts, self.lineage
         used = {}
         for name in facts.uses:
             variable = statement.before.get(name)
+            if variable and name in statement.connections:
+                run.links.add(variable)
+                if any(called_name(call) == "close" and root_of(call.func) == name for call in facts.calls):
+                    variable.closed_by = run.cell
             if name in statement.connections and (statement.queries.ran or _only_closes(facts)):
                 continue  # A connection holds only its last result.
             if variable and statement.chats and _is_history(lineage.namespace.get(name)):
@@ -116,7 +163,7 @@ class Names:
             name
             for name in (names - facts.uses) & before.keys()
             if before[name].cell == run.cell and before[name].bound.serial != run.serial
-            if not lineage.is_mutable(name) or lineage.module(name)
+            if not lineage.is_mutable(name) or lineage.module(name) or name in facts.targets
         }
         return moved | same | facts.certain
 
@@ -150,9 +197,13 @@ class Names:
         code = digest(statement.code, *codes.values())
         run.binds |= rebound
         run.names |= rebound | facts.binds
+        if facts.later and not statement.failed:
+            self._unneeded[statement.given] = facts.later - before.keys() - facts.declared_global
         for name in rebound | {table for table, replaced in tables.items() if replaced}:
             maker = before.get(type(lineage.namespace.get(name)).__name__)
             body = facts.bodies.get(name) or (maker.body if maker else None)
+            if facts.later and _holds_code(lineage.namespace.get(name)):
+                body = replace(body or Facts(), uses=facts.later | (body.uses if body else set()))
             earlier = before[name] if name in used and name in before else None
             made_by = {earlier.cell or "", *earlier.made_by, *earlier.additions} if earlier else set()
             rests_on = NONE if lineage.module(name) else origins
@@ -221,6 +272,11 @@ def _is_history(value: Any) -> bool:
 
 def is_code(value: object) -> bool:
     return type(value) in (FunctionType, type(len)) or issubclass(type(value), type)
+
+
+def _holds_code(value: Any) -> bool:
+    items = value.values() if type(value) is dict else value if type(value) in (list, tuple) else [value]
+    return any(map(callable, islice(items, 100)))
 
 
 def _only_closes(facts: Facts) -> bool:

@@ -1,6 +1,7 @@
 """Which paths are the person's own, as against libraries, caches and the system's."""
 
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ _IN_HOME = (
     ".aws .conda .config .duckdb .ipython .jupyter .keras .local .matplotlib .netrc .since .ssh "
     "Library/Caches Library/Jupyter AppData/Roaming/jupyter"
 )
+_CACHE_ENTRY = re.compile(r"[0-9a-f]{32}[/\\]output\.pkl$")
 _NAMED_BY = ("XDG_CACHE_HOME", "MPLCONFIGDIR", "IPYTHONDIR", "JUPYTER_RUNTIME_DIR", "SYSTEMROOT")
 
 
@@ -62,9 +64,8 @@ class Places:
             return False
         inner = real.removeprefix(self.folder + os.sep)
         system = self._system if inner == real else self._system_in_folder
-        if (real + os.sep).startswith(system):
-            return False
-        if absolute.startswith(("/proc/", "/dev/")) or not _MACHINERY.isdisjoint(inner.split(os.sep)):
+        apart = (real + os.sep).startswith(system) or not _MACHINERY.isdisjoint(inner.split(os.sep))
+        if absolute.startswith(("/proc/", "/dev/")) or (apart and not is_cache_entry(real)):
             return False
         return not (self.patterns and (self._ignored(absolute) or self._ignored(real)))
 
@@ -78,6 +79,11 @@ class Places:
         ]
         patterns = [os.path.normpath(os.path.expanduser(pattern)) for pattern in self.patterns]
         return any(fnmatch(name, pattern) for pattern in patterns for name in names)
+
+
+def is_cache_entry(path: str) -> bool:
+    """A result that `joblib.Memory` keeps. It stands in for the person's files, wherever it lies."""
+    return _CACHE_ENTRY.search(path) is not None
 
 
 def working_folder() -> str | None:

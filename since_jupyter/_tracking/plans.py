@@ -34,13 +34,13 @@ def plan(survey: Survey, tracker: Tracker, *, in_order: bool, in_place: bool) ->
         wanted |= {
             cell for cell in idle if cell.run and cell.has_output and survey.stale_in(cell.run.old_output)
         }
-    variables = tracker.lineage.variables()
+    variables, serials = tracker.lineage.variables(), {run.serial for run in _runs(idle)}
     for name, origins in survey.variables.items():
-        # Running a cell again does not take out what another, which is gone, put into a value.
+        # Running a cell again does not take out what a run that is gone put into a value.
         if (
             survey.stale_in(origins)
             and name in variables
-            and not variables[name].additions.keys() <= by_key.keys()
+            and not {part.serial for part in variables[name].additions.values()} <= serials
         ):
             wanted.update(
                 by_key[key] for key in (variables[name].cell, *variables[name].additions) if key in by_key
@@ -99,6 +99,8 @@ def _needed(
     if run is not None:
         # `rows.append(x)` and `df = df.merge(x)` would build on their own last result.
         yield from (by_key[key] for key in run.rebuilds if key in by_key)
+        closed = (key for link in run.links if link.closed_by for key in (link.cell, link.closed_by))
+        yield from (by_key[key] for key in closed if key in by_key)
         # What other cells had put into a value goes when it is made again.
         for name in run.binds & variables.keys():
             made = variables[name]

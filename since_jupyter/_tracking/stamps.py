@@ -130,6 +130,11 @@ class Disk:
     def knows(self, real: str) -> bool:
         return real in self._stamps
 
+    def known_in(self, folder: str) -> list[str]:
+        """What follows the folder's path in each of the files."""
+        inside = (real for real in list(self._stamps) if real.startswith(folder + os.sep))
+        return [real.removeprefix(folder) for real in inside if os.path.isfile(real)]
+
     def has_room_for(self, real: str) -> bool:
         return len(self._stamps) < MOST_FILES or real in self._stamps
 
@@ -238,6 +243,15 @@ def database_version(real: str) -> str:
     # Merely connecting creates an empty log, sets its owner and removes it again.
     logs = [found[:2] for suffix in _LOGS if (found := fingerprints.signature(real + suffix)) and found[0]]
     return BY_STAT + "+".join(":".join(map(str, part)) for part in (main, *logs))
+
+
+def held_open(paths: Collection[str]) -> set[str]:
+    held, found = open_inodes() if paths else set(), set()
+    for path in paths:
+        with suppress(OSError):
+            if ((stat := os.stat(path)).st_dev, stat.st_ino) in held:
+                found.add(path)
+    return found
 
 
 def open_inodes() -> set[tuple[int, int]]:

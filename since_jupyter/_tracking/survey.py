@@ -276,6 +276,7 @@ class Survey:
         writer = next((cell for cell in cells if cell.run and stamp.real in cell.run.overwrites), None)
         if advice is None and writer and disk.version != ABSENT and cause is None:
             advice = f"Running cell {writer.count} again would overwrite this change."
+        advice = advice or next(filter(None, (self._cache_advice(cell, group) for cell in cells)), None)
         found = None if disk.version == ABSENT else fingerprints.signature(stamp.real)
         return StaleFile(
             path=stamp.path,
@@ -295,6 +296,19 @@ class Survey:
             before_restart=stamp.before_restart,
             seen_size=stamp.size,
         )
+
+    def _cache_advice(self, cell: Cell, group: list[Stamp]) -> str | None:
+        """Where running the cell again would not help."""
+        if (run := cell.run) is None or run.failed:
+            return None
+        seen = [stamp for stamp in stamps_in(cell.origins) if stamp.real == group[0].real]
+        if files := [path for path, origins in run.caches.items() if not origins.isdisjoint(group)]:
+            cache = path_text(files[0], self.folder)
+        elif seen and all(stamp.cell == run.cell and stamp.at < run.at for stamp in seen):
+            cache = "a cache"
+        else:
+            return None
+        return f"Cell {cell.count} took the old data from {cache}. Clear that, then run the stale cells."
 
     def _cause(self, real: str, disk: Fingerprint) -> tuple[str, int | None] | None:
         cause = self.disk.causes.get(real)

@@ -25,8 +25,10 @@ _ONLY_LOOKS = frozenset(
 class Facts:
     node: ast.AST | None = None
     uses: set[str] = field(default_factory=set)  # Read before the statement itself bound them.
+    later: set[str] = field(default_factory=set)  # Of those, the ones that only a function's body names.
     binds: set[str] = field(default_factory=set)
     certain: set[str] = field(default_factory=set)  # If it succeeds, it has bound these.
+    targets: set[str] = field(default_factory=set)  # Bound by a `for`.
     changes: set[str] = field(default_factory=set)
     stores: set[str] = field(default_factory=set)  # Changed by assigning to an attribute or an item.
     grows: set[str] = field(default_factory=set)  # Changed in a way that builds on the old content.
@@ -45,6 +47,7 @@ class Facts:
 
     def absorb(self, inner: "Facts") -> None:
         """Take in what running a function's body would do."""
+        self.later |= inner.uses - self.uses
         self.uses |= inner.uses
         self.changes |= inner.changes & inner.uses
         self.grows |= inner.grows & inner.uses
@@ -87,6 +90,10 @@ def root_of(node: ast.expr) -> str | None:
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value
     return node.id if isinstance(node, ast.Name) else None
+
+
+def _names(node: ast.AST) -> set[str]:
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
 
 
 def _certain(statements: Iterable[ast.AST]) -> set[str]:
@@ -148,6 +155,7 @@ class _Reader(ast.NodeVisitor):
             self.facts.binds.add(node.id)
         elif node.id not in self.facts.binds:
             self.facts.uses.add(node.id)
+            self.facts.later.discard(node.id)
 
     def visit_Assign(self, node: ast.Assign) -> None:
         self._give(node.targets, node.value)
@@ -178,8 +186,11 @@ class _Reader(ast.NodeVisitor):
 
     def visit_For(self, node: ast.For | ast.AsyncFor) -> None:
         self.facts.loops = True
+        self.facts.targets |= _names(node.target)
         self._give([node.target], node.iter)
         self._visit_all(*node.body, *node.orelse)
+        if not self.facts.stores.isdisjoint(_names(node.target)):  # `for df in (train, test): df["a"] = 1`
+            self.facts.changes |= _names(node.iter)
 
     visit_AsyncFor = visit_For
 

@@ -7,7 +7,6 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
 from io import BufferedRandom, BufferedWriter, TextIOWrapper
 from itertools import count, islice
 from pathlib import PurePath
@@ -22,7 +21,7 @@ from since_jupyter._tracking.databases import Database, Databases, Queries
 from since_jupyter._tracking.lineage import Lineage, Run, is_connection, name_digest
 from since_jupyter._tracking.modules import Modules
 from since_jupyter._tracking.names import CLOSES, Names, Statement, as_sent, is_code
-from since_jupyter._tracking.places import Places, working_folder
+from since_jupyter._tracking.places import Places, is_cache_entry, working_folder
 from since_jupyter._tracking.stamps import (
     FILE,
     NONE,
@@ -40,6 +39,7 @@ from since_jupyter._tracking.syntax import Facts, called_name, facts_of, magic_o
 
 _MOST_MARKS = 500
 _MARKS_AT_ONCE = 20
+_FILLED_ELSEWHERE = frozenset({Unseen("what joblib's cache was filled from")})
 _QUERIES = re.compile(r"execute\w*|exec_driver_sql|sql|read_(sql|database)\w*|to_sql")
 
 
@@ -49,6 +49,7 @@ class Product(NamedTuple):
     version: str
     run: Run
     origins: Origins
+    whole: bool = False  # The notebook began it anew, as against adding to a log that only grows.
 
 
 class Tracker:
@@ -74,7 +75,7 @@ class Tracker:
         self._shell = shell
         self._serials = count(1)
         self._cell_of_id: dict[str, str] = {}
-        self._put_into: dict[str, Origins] = {}
+        self._left_open: set[str] = set()  # Written files that a later cell may go on with.
         self._last_read: dict[str, tuple[str, Origins]] = {}  # By a statement's code.
         self._announced: dict[str, str] = {}
 
@@ -114,6 +115,7 @@ class Tracker:
         with self.lock:
             self._mark(self.modules.refresh(run).values())  # `%autoreload` works between cells.
             lineage.follow_calls(facts)
+            self.names.drop_unneeded(statement)
             facts.uses |= unobserved.names_in_strings(facts, namespace)
             for name in list(facts.uses):
                 self.names.use(statement, name)
@@ -123,6 +125,7 @@ class Tracker:
             statement.identities = {name: id(namespace[name]) for name in bound if name in namespace}
             if facts.calls:
                 statement.settings = _settings(statement, namespace)
+                statement.outlines = self.names.outlines(statement)
             self._expect(statement)
         return statement
 
@@ -147,8 +150,7 @@ class Tracker:
                 self.names.bind_imports(statement, facts.node, rebound, own)
                 return
             run.origins = merged([run.origins, origins])
-            for real in accesses.written:
-                self._put_into[real] = merged([self._put_into.get(real, NONE), origins])
+            self.names.note_filled(statement, origins, used)
             # A magic may have run statements of its own, as `%%capture` does.
             self.names.bind_and_change(statement, rebound, run.origins if facts.opaque else origins, used)
 
@@ -157,6 +159,7 @@ class Tracker:
         with self.lock:
             try:
                 self._stamp_writes(run)
+                self._left_open = stamps.held_open(self._left_open)
                 self.modules.refresh(run)
             finally:
                 self.running.remove(run)
@@ -194,6 +197,8 @@ class Tracker:
         for name in facts.uses:
             if type(stream := namespace.get(name)) in (TextIOWrapper, BufferedWriter, BufferedRandom):
                 unobserved.expect_writes(stream, statement.accesses)
+        for real in self._left_open if facts.calls else ():
+            statement.accesses.may_write(real)
         for call in facts.calls:
             if magic := magic_of(call):
                 unobserved.expect_script(*magic, statement.accesses)
@@ -208,17 +213,20 @@ class Tracker:
         parts: list[Origins] = [frozenset(read.values())]
         for real, stamp in read.items():
             if real in run.written:
-                parts.append(self._put_into.get(real, NONE))
+                parts.append(run.origins)
             elif stamp.kind == FILE:
                 run.takes.setdefault(name_digest(real), stamp.seen)
-                if (
-                    (made := self.products.get(real))
-                    and made.version == stamp.seen
-                    and made.run.cell != run.cell
-                ):
+                made = self.products.get(real)
+                if made is None or made.version != stamp.seen:
+                    parts.append(_FILLED_ELSEWHERE if is_cache_entry(real) else NONE)
+                elif made.run.cell != run.cell:
                     stamp.made_here = True
                     parts.append(made.origins)
                     run.follows.add(made.run.cell)
+                else:  # Its own cache. A download that it keeps is a source like any other file.
+                    parts.append(made.origins if is_cache_entry(real) else frozenset(stamps_in(made.origins)))
+                if made and (made.run.cell == run.cell or is_cache_entry(real)):
+                    run.caches[stamp.path] = made.origins
         self._mark(read.values())
         return merged(parts)
 
@@ -306,6 +314,7 @@ class Tracker:
             return
         disk, written = self.disk, run.written.copy()
         own = {}
+        before = {real: made for real in written if (made := self.products.pop(real, None))}
         for real, absolute in written.items():
             stamp = run.stamps.get(real)
             present = os.path.lexists(real) and not stamps.is_store(real)
@@ -323,7 +332,6 @@ class Tracker:
             ):  # What an earlier cell wrote is replaced, and has not drifted.
                 earlier.retired |= not earlier.was_read
             disk.causes[real] = version, run.cell, run.count
-            self.products.pop(real, None)
             if present:
                 stamp = own[real] = stamp or disk.keep(
                     Stamp(absolute, real, kind, "", WRITTEN, run.cell, run.count)
@@ -335,14 +343,21 @@ class Tracker:
             if stamp.kind in (stamps.FOLDER, stamps.PATTERN):
                 stamp.seen = disk.look(real, real, stamp.kind).version
                 stamp.retired = stamp.seen == ABSENT
+        versions = {stamp.seen for stamp in own.values()}
+        for real, made in before.items():
+            if real not in own and made.version in versions:  # It was moved.
+                run.origins = merged([run.origins, made.origins])
+                run.rebuilds.add(made.run.cell)
         # A cell does not alarm itself by rewriting a file that its data came from.
-        databases = (run.stamps[real] for real in run.databases)
-        run.origins = without(run.origins, written).union(own.values(), databases)
-        cleaned = lru_cache(lambda origins: without(origins, written))
-        for real in written:
-            origins = self._put_into.pop(real, NONE)
-            if real in own:
-                self.products[real] = Product(own[real].seen, run, cleaned(origins))
+        origins = without(run.origins, written)
+        run.origins = origins.union(own.values(), (run.stamps[real] for real in run.databases))
+        for real, stamp in own.items():
+            made = before.get(real)
+            if made and made.whole and (real in run.appends or real in self._left_open):
+                self.products[real] = Product(stamp.seen, run, merged([made.origins, origins]), whole=True)
+            else:
+                self.products[real] = Product(stamp.seen, run, origins, whole=real in run.overwrites)
+        self._left_open.update(real for real in own if not stamps.is_database(real))
         self._mark(own.values())
 
     def _mark(self, seen: Iterable[Stamp]) -> None:

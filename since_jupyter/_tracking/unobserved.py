@@ -52,6 +52,8 @@ def expect_script(magic: str, line: str, body: str, accesses: Accesses) -> None:
         accesses.script(body)
     elif magic in _SCRIPTS:
         accesses.doubts.add(Unseen("what the cell's script read"))
+    elif magic == "store" and line.startswith("-r"):
+        accesses.doubts.add(Unseen("where the values in %store came from"))
 
 
 def readers_in(
