@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from since._files import fingerprints, observations, tool_calls
 from since._files.observations import Observation, Touch
 from since._files.tool_calls import Effect
-from since._staleness import ABSENT, DriftKind, FileRecord, Fingerprint, verdict
+from since._staleness import ABSENT, FileRecord, Fingerprint, verdict
 from since._text import to_bytes
 from since.hooks import _reads
 from since.hooks._agent import Event
@@ -21,6 +21,7 @@ class Call:
         self._event, self._command = event, command
         self._versions: dict[str, str] = {}
         self._destroyed: set[str] = set()
+        self._leaving: dict[str, str] = {}  # Tracked files that a command deletes, or moves to these paths.
         self.overwritten: list[FileRecord] = []
         self.opaque = command is not None and command.opaque
 
@@ -42,13 +43,14 @@ class Call:
                 cause = record.cause if disk.version == record.disk.version else None
                 record = record._replace(disk=disk, cause=cause)
                 self._versions[real] = record.disk.version
-                drift = verdict(record)
-                if drift is not None:
+                if verdict(record) is not None:
                     stale[record.real_path] = record
-                # Nothing is lost with a file that is gone, and one that is unreadable cannot be read again.
-                if kind != "edit" and drift not in (DriftKind.DELETED, DriftKind.UNREADABLE):
+                # A refusal could never be lifted for what is gone, unreadable, a folder or too large to hash.
+                if kind != "edit" and disk.version.startswith("file:"):
                     self._destroyed.add(record.real_path)
                     self.overwritten += [record] * (kind != "delete")
+        if self._command is not None:
+            self._leaving = _leaving(self._command, records)
         return list(stale.values())
 
     def changes_any(self, real_paths: Sequence[str]) -> bool:
@@ -74,6 +76,7 @@ class Call:
             "versions": self._versions,
             "opaque": self.opaque,
             "inexact": inexact,
+            "leaving": self._leaving,
         }
 
     def observe(self, known: Mapping[str, FileRecord], summary: Mapping[str, Any]) -> list[Observation]:
@@ -83,7 +86,11 @@ class Call:
             if command.changes_folder and summary.get("folder", event.folder) != event.folder:
                 # Claude Code now gives the folder that the command ended in.
                 command = self._command = type(command)(command.text, summary["folder"])
-            seen = {each.real_path: each for each in self._own_changes(known, versions)}
+            seen = {each.real_path: each for each in self._own_changes(known, versions, command)}
+            for old, new in self.removed(known, summary).items():
+                if new and os.path.isfile(new):  # What was known of a file moves with it.
+                    (path, real), was = fingerprints.locate(new), known[old]
+                    seen[real] = Observation(path, real, was.seen, Fingerprint(was.seen), was.complete)
             reads = list(_reads.by_command(command.printed, event))
             return [*seen.values(), *reads]
         if event.failed:
@@ -95,20 +102,10 @@ class Call:
         own = [seen._replace(blind=False) for seen in observations.of_calls(changes, known, versions)]
         return [*own, *reads]
 
-    def removed(self, known: Mapping[str, FileRecord]) -> set[str]:
-        """After it has run: the tracked files that it deleted or moved away."""
-        if (command := self._command) is None:
-            return set()
-        deletes = [Effect("delete", path) for path in (*command.deleted, *command.moved)]
-        return {
-            record.real_path
-            for touch in observations.locate(deletes, self._event.folder)
-            for record in (
-                *_reached(touch, known.values()),
-                *(r for r in known.values() if r.paths == (touch.path,)),
-            )
-            if not os.path.exists(record.paths[0])
-        }
+    def removed(self, known: Mapping[str, FileRecord], summary: Mapping[str, Any]) -> dict[str, str]:
+        """After it has run: the tracked files that it deleted, or moved to these paths."""
+        leaving = summary.get("leaving", {}).items()
+        return {old: new for old, new in leaving if old in known and not os.path.exists(known[old].paths[0])}
 
     def _touches(self) -> list[Touch]:
         event, command = self._event, self._command
@@ -124,7 +121,7 @@ class Call:
         return self._command is not None and touch.effect.path in self._command.typed
 
     def _own_changes(
-        self, known: Mapping[str, FileRecord], versions: Mapping[str, str]
+        self, known: Mapping[str, FileRecord], versions: Mapping[str, str], command: "Command"
     ) -> Iterator[Observation]:
         """Of the files that a command names as written."""
         for touch in self._touches():
@@ -140,10 +137,23 @@ class Call:
                 # The next scan finds whatever happened to it afterwards.
                 typed = fingerprints.content_version(to_bytes(effect.content))
                 yield whole._replace(seen=typed, disk=Fingerprint(typed)) if self.opaque else whole
-            elif effect.kind == "write":
+            # While another program ran, someone may have changed the file too.
+            elif effect.kind == "write" and effect.path not in command.exposed:
                 yield whole
-            elif not self.opaque:  # Else it ran for long enough that someone may have changed it too.
+            elif not self.opaque:
                 yield whole._replace(complete=False, before=start, told=False)
+
+
+def _leaving(command: "Command", records: Sequence[FileRecord]) -> dict[str, str]:
+    """Found before the command runs, since its globs and folders will have changed by its end."""
+    found = {}
+    deletes = [Effect("delete", path) for path in (*command.deleted, *command.moved)]
+    for touch in observations.locate(deletes, ""):
+        target = command.moved.get(touch.effect.path, "")
+        found |= {each.real_path: target for each in records if each.paths == (touch.path,)}
+        for each in _reached(touch, records):
+            found[each.real_path] = target and target + each.real_path.removeprefix(touch.real_path)
+    return found
 
 
 def _reached(touch: Touch, records: Iterable[FileRecord]) -> list[FileRecord]:

@@ -175,7 +175,7 @@ class _Conversation:
         self._say(notice := entry.get("notice", ""))
         known = {record.real_path: record for record in self._reader.records()}
         self._stamp(seen := call.observe(known, entry))
-        if gone := call.removed(known):
+        if gone := call.removed(known, entry):
             self._reader.forget(lambda record: record.real_path in gone)
         if entry.get("opaque"):
             stale = self._reader.stale(_OWN_COMMAND)

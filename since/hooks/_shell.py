@@ -12,9 +12,10 @@ Select = Callable[[Sequence[int]], Sequence[int]]
 """Picks lines, given and giving their indexes in a file."""
 
 _READERS = {"cat", "head", "nl", "sed", "tail"}
-# Programs that change no file, but through a redirection.
+# Programs that change no file's content, but through a redirection.
 _LOOKERS = {"cd", "echo", "false", "grep", "ls", "printf", "pwd", "rg", "stat", "test", "true", "wc", "which"}
-_GIT_LOOKERS = {"blame", "diff", "grep", "log", "ls-files", "rev-parse", "show", "status"}
+_LOOKERS |= {"chmod", "mkdir", "set"}
+_GIT_LOOKERS = {"add", "blame", "diff", "grep", "log", "ls-files", "rev-parse", "show", "status"}
 _OPTIONS_WITH_VALUES = {"head": "nc", "tail": "nc", "nl": "bwsnvi", "sed": "ef", "cp": "tS", "mv": "tS"}
 _LONG_OPTIONS = {
     "append": "a",
@@ -29,6 +30,10 @@ _LONG_OPTIONS = {
     "target-directory": "t",
 }
 _MOST_MATCHES = 200
+# What may stand before the program that does the work.
+_PREFIX = r"(?s)command|env|exec|nice|nohup|sudo|time|\w+=.*"
+_BLOCKS = ("_statement", "_clause", "case_item", "do_group", "negated_command")
+_HERE_DOCUMENT = r"""(?m)(?<!<)<<-? *\\?(['"]?)([\w.-]+)\1(.*\n)(?:.*\n)*?\t*\2$\n?"""
 
 
 class Printed(NamedTuple):
@@ -47,7 +52,8 @@ class Command:
         self.typed: dict[str, str | None] = {}  # Replaced by text in the command, given where it is literal.
         self.edited: list[str] = []
         self.deleted: list[str] = []
-        self.moved: list[str] = []
+        self.moved: dict[str, str] = {}
+        self.exposed: set[str] = set()  # Replaced before a program ran, so open to change while it did.
         self.opaque = False  # It may change files other than these.
         self.changes_folder = False
         self.text = text
@@ -61,9 +67,13 @@ class Command:
 
     def _script(self, text: str) -> list[Printed]:
         root = self._parser.parse(text.encode("utf-8", "replace")).root_node
-        self.opaque |= root.has_error
         try:
-            return [] if root.has_error else self._statement(root, [], None)
+            if not root.has_error:
+                return self._statement(root, [], None)
+            self.opaque = True
+            # The grammar fails on many here-documents, such as one with a line that starts like its end.
+            plain, found = re.subn(_HERE_DOCUMENT, r"\3", text)
+            return self._script(plain) if found else []
         except RecursionError:  # The grammar nests each `&&` in the next.
             self.opaque = True
             return []
@@ -83,26 +93,31 @@ class Command:
             return self._pipeline(parts, redirects, piped)
         if node.type in ("subshell", "compound_statement"):
             before, shown = self._cwd, self._redirect(redirects, typed=False)
-            printed = [each for part in parts for each in self._statement(part, [], None)]
+            printed = self._sequence(parts, [])
             if node.type == "subshell":
                 self._cwd = before
             return printed if shown else []
-        self._redirect(redirects, typed=False)
-        self.opaque = True
+        shown = self._redirect(redirects, typed=False)
         if re.search(r"\b(cd|pushd|popd)\b", _text(node)):
             self._cwd, self.changes_folder = None, True
-        return []
+        before = self._cwd
+        printed = self._sequence(parts, []) if node.type.endswith(_BLOCKS) else []
+        self._cwd, self.opaque = before, True
+        return printed if shown else []
 
     def _sequence(self, parts: list[Node], redirects: list[Node]) -> list[Printed]:
-        printed = []
+        printed, first = [], len(self.replaced)
         for part in parts:
-            before = self._cwd
+            before, written = self._cwd, self.replaced[first:]
+            was_opaque, self.opaque = self.opaque, False
             # The grammar hangs a list's last redirection on the whole list.
             printed += self._statement(part, redirects if part == parts[-1] else [], None)
             if self._cwd != before and part.prev_sibling and part.prev_sibling.type == "||":
                 self._cwd = None
             if part.next_sibling and part.next_sibling.type == "&":
                 self._cwd, self.opaque = before, True
+            self.exposed.update(written if self.opaque else ())
+            self.opaque |= was_opaque
         return printed
 
     def _pipeline(
@@ -140,6 +155,11 @@ class Command:
         named = node.child_by_field_name("name")
         nodes = [*(named.children if named else ()), *node.children_by_field_name("argument"), *late]
         name, *words = [word for each in nodes for word in self._expand(each)] or [None]
+        while words and (
+            re.fullmatch(_PREFIX, name or "")
+            or (name == "git" and words[0] in ("mv", "rm") and not {"--cached", "-n"} & set(words))
+        ):
+            name, *words = words
         name = re.sub(r"^(/usr)?/bin/", "", name or "")
         options, operands = _options(name, words)
         typed = name in ("echo", "printf") or (name == "cat" and not operands and piped is None)
@@ -203,7 +223,8 @@ class Command:
             for source in self._paths(operands[:-1]):
                 inside = os.path.join(target, os.path.basename(source))
                 self.replaced.append(inside if os.path.isdir(target) else target)
-                self.moved += [source] * (name == "mv")
+                if name == "mv":
+                    self.moved[source] = self.replaced[-1]
                 self.opaque |= os.path.isdir(source)
 
     def _redirect(self, redirects: list[Node], *, typed: bool, literal: bool = False) -> bool:

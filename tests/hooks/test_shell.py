@@ -56,6 +56,7 @@ def known(agent, store):
         ("(cd sub; head -1 a.txt); cat a.txt", {"sub/a.txt": PART, "a.txt": WHOLE}),
         ("bash -c 'cd sub && head -1 a.txt'; cat a.txt", {"sub/a.txt": PART, "a.txt": WHOLE}),
         ("ls\ncat a.txt", {"a.txt": WHOLE}),
+        ("if [ -f a.txt ]; then cat a.txt; else cat sub/a.txt; fi", {"a.txt": WHOLE}),
         # The file is in doubt, or the model did not see it.
         ("f=a.txt; cat $f", {}),
         ('cd "$PWD/sub" && cat a.txt', {}),
@@ -126,6 +127,13 @@ def test_an_output_that_the_agent_cuts_is_a_partial_read(claude, codex, gemini, 
         "cd sub && rm -f ../config.ini",
         "rm *.ini",
         "rm -r ../work/",
+        "if [ -f config.ini ]; then rm config.ini; fi",
+        "if false; then :; else for n in 1; do echo $n > config.ini; done; fi",
+        "env A=1 cp a.txt config.ini",
+        "git rm -f config.ini",
+        "cat > config.ini <<'END'\nENDPOINT = 'a\nEND",
+        "cat <<END > config.ini; ls\nnew\nEND",
+        "cat > b.txt <<A && cat > config.ini <<B\nnew\nA\nnew\nB",
     ],
 )
 def test_a_command_may_not_replace_or_delete_a_changed_file(codex, config, files, command):
@@ -143,6 +151,8 @@ def test_a_command_may_not_replace_or_delete_a_changed_file(codex, config, files
         "cp -n a.txt config.ini",
         "ln -s config.ini l; ls",
         "rm link",
+        "git rm --cached config.ini",
+        "cat > notes.txt <<'END'\nENDPOINT = 'a\nrm config.ini\nEND",
     ],
 )
 def test_other_commands_go_ahead(codex, config, files, folder, command):
@@ -160,7 +170,10 @@ def test_other_commands_go_ahead(codex, config, files, folder, command):
         "cat > config.ini <<'END'\n  new $x\nEND\nsleep 0",
         "date > config.ini",
         "rm config.ini",
+        "rm *.ini",
         "mv config.ini other.ini",
+        "echo new > config.ini && chmod 600 config.ini",
+        "sleep 0; (date; date) > config.ini; ls",
     ],
 )
 def test_its_own_changes_by_a_command_are_no_news(agent, config, command):
@@ -197,6 +210,31 @@ def test_a_change_after_a_file_was_typed_is_not_hidden(codex, folder):
     assert "new.txt (content changed while your command ran)" in said
 
 
+@pytest.mark.parametrize("command", ["echo new > config.ini && sleep 0", "{ cp a.txt config.ini; sleep 0; }"])
+def test_nor_is_one_while_a_program_runs_after_a_write(codex, config, files, command):
+    started(codex, "config.ini")
+    assert "while your command ran" in codex.shell(command, meanwhile=lambda: change(config))
+    with pytest.raises(Refused):
+        codex.write("config.ini", "lost\n")
+
+
+@pytest.mark.parametrize("changed", [True, False])
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [("mv sub/a.txt a.txt", "a.txt"), ("mv sub/*.txt .", "a.txt"), ("mv sub/ lib", "lib/a.txt")],
+)
+def test_what_is_known_of_a_file_moves_with_it(codex, hooked, files, folder, command, name, changed):
+    started(codex, "sub/a.txt")
+    if changed:
+        change(folder / "sub/a.txt")
+    assert bool(codex.shell(command)) == changed
+    assert known(codex, hooked) == {name: WHOLE}
+    if not changed:
+        change(folder / name)
+    with pytest.raises(Refused):
+        codex.write(name, "lost\n")
+
+
 def test_a_command_that_only_looks_is_never_named(codex, config):
     started(codex, "config.ini")
     assert codex.shell("ls | head -1", meanwhile=lambda: change(config)) == NEWS
@@ -211,7 +249,7 @@ def test_claude_code_reports_on_a_file_that_it_printed_whole(claude, config, fil
     assert [name in claude.prompt() for name in ("a.txt", "config.ini")] == [True, False]
 
 
-WORDS = "cat sed -n head -i tail nl cd rm cp mv tee a ~ * [ 1,2p - -- --lines -e "
+WORDS = "cat sed -n head -i tail nl cd rm cp mv tee env git if then fi a ~ * [ 1,2p - -- --lines -e "
 WORDS += "$x $( ) ( { } ' \" \\ ` | && || ; & > >> < 2>&1 >&- <<E E # é \0 \ud800"
 
 
