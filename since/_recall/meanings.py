@@ -107,9 +107,16 @@ class Between:
     exclusive: bool = False
 
 
-Meaning = (
-    Ago | Past | Date | Weekday | Within | Portion | Shifted | Hours | Moment | NthSitting | Earlier | Between
-)
+@dataclass(frozen=True, slots=True)
+class Zoned:
+    """A meaning whose clock times are those of another zone."""
+
+    meaning: "Meaning"
+    zone: str
+
+
+_Days = Ago | Date | Weekday | Within | Portion | Shifted
+Meaning = _Days | Past | Hours | Moment | NthSitting | Earlier | Between | Zoned
 
 TODAY = Ago("day", 0)
 

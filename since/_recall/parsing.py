@@ -1,5 +1,6 @@
 """Finding the times that a text names. Pure, and linear in the text's length."""
 
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
@@ -7,8 +8,21 @@ from itertools import pairwise
 
 from since._recall import joining
 from since._recall.joining import before, is_clock, part_of_day
-from since._recall.meanings import Between, Date, Hours, Meaning, Piece, Weekday, Within, recurs, unit_of
+from since._recall.meanings import (
+    TODAY,
+    Between,
+    Date,
+    Hours,
+    Meaning,
+    Piece,
+    Weekday,
+    Within,
+    Zoned,
+    recurs,
+    unit_of,
+)
 from since._recall.rules import CLOCK, NARROWING, RULES
+from since._recall.tense import PAST, may_lie_ahead, undecided
 from since._recall.vocabulary import (
     CUT,
     DIGITS,
@@ -59,9 +73,18 @@ _PLAIN = {
 }
 _HEDGE = (
     r"\b(?:some ?time|approx(?:imately)?|roughly|exactly|just|shortly|like(?! to)|a little|a bit) "
-    r"|(?<=\d)-?ish\b|(?:(?<=since )|(?<=until ))(?:about|maybe|at least) "
+    r"|(?<=\d)-?ish\b|(?:(?<=since )|(?<=until )|(?<=from ))(?:about|maybe|at least) "
 )
 """Words that change no window, and would keep the parts of a phrase apart."""
+# People write "EST" all year for the clock in New York. CST, IST and BST each name several zones.
+_ZONE_NAMES = {"UTC": "utc gmt", "Europe/Paris": "cet cest", "America/New_York": "et est edt eastern"}
+_ZONE_NAMES |= {"America/Denver": "mt mst mdt", "America/Los_Angeles": "pt pst pdt pacific"}
+_ZONES = {name: zone for zone, names in _ZONE_NAMES.items() for name in names.split()}
+_ZONE = (
+    r"(?:(?<=\d:\d\d)|(?<=[\d ][ap]m)|(?<=[ap]\.m\.)|(?<=noon)|(?<=midnight)) ?(\()?"
+    r"(?:(?:utc|gmt) ?(?P<sign>[+-])(?P<hours>0?\d|1[0-4])(?::?(?P<minutes>[0-5]\d))?"
+    rf"|(?P<name>{any_of(_ZONES)})(?: time)?)(?(1)\))(?![\w/]| ?\+|[-:]\d)"
+)
 # Not inside a name, a path, an address or a call, such as `date.today()`.
 _STARTS = r"(?<![\w/\\@$#=])(?<!\w\.)(?<!\d:)"
 _STOPS = r"(?![\w(/@=]|\.\w)"
@@ -72,12 +95,12 @@ def mentions(text: str, *, bounded: bool = False) -> tuple[Meaning, ...]:
     text = " . ".join((_ends_of(text) if bounded else text).split("```")[::2]).lower()
     found: dict[Meaning, None] = {}
     weighed = 0
-    for line, pieces in map(_pieces, dict.fromkeys(_sentences(text))):
+    for line, pieces, zone in map(_pieces, dict.fromkeys(_sentences(text))):
         if bounded and (weighed := weighed + len(pieces)) > _MOST_PIECES:
             return ()
         if pieces:
             pieces = joining.spanned(line, joining.joined(line, joining.completed(line, pieces)))
-            found.update(dict.fromkeys(_meant(line, pieces)))
+            found.update(dict.fromkeys(_meant(line, pieces, zone)))
         if len(found) > MOST:
             return ()
     return tuple(found)
@@ -112,22 +135,32 @@ def _keys_in(text: str) -> set[str]:
     return words
 
 
-def _pieces(text: str) -> tuple[str, list[Piece]]:
-    """A sentence as the rules read it, and what they find there."""
+def _pieces(text: str) -> tuple[str, list[Piece], str | None]:
+    """A sentence as the rules read it, what they find there, and the zone of its clock times."""
     words = _keys_in(text)
     if _KEYS.isdisjoint(words) or not (rules := [rule for rule in RULES if rule.suits(words)]):
-        return text, []
+        return text, [], None
     for fancy, plain in _PLAIN.items():
         text = text.replace(fancy, plain)
     text = compiled(r"(?<=\d)\.\.(?=\d)").sub(" - ", compiled(_HEDGE).sub("", " ".join(text.split())))
     if not NUMBER_WORDS.isdisjoint(words):
         text = in_digits(text)
+    text, zone = (text, None) if words.isdisjoint(_ZONES) else _without_zone(text)
     if CLOCK in words:
         text = compiled(r"(-\d\d)t(\d\d:\d\d(?::\d\d)?)(?:\.\d+)?(?![:.\dz+-])").sub(r"\1 \2", text)
     matches = list(_matches(text, rules))
     if matches:
         matches += _matches(text, (rule for rule in NARROWING if rule.suits(words)))
-    return text, _longest(matches)
+    return text, _longest(matches), zone
+
+
+def _without_zone(text: str) -> tuple[str, str | None]:
+    """Of several zones none is taken out, and so their times are left unread."""
+    zones = {
+        _ZONES.get(found["name"]) or f"{found['sign']}{int(found['hours']):02}:{found['minutes'] or '00'}"
+        for found in compiled(_ZONE).finditer(text)
+    }
+    return (compiled(_ZONE).sub("", text), zones.pop()) if len(zones) == 1 else (text, None)
 
 
 _Match = tuple[int, int, bool, Meaning | None]
@@ -164,52 +197,45 @@ _LISTED = r",? (?:and|or|&) (?:on |in )?|, | \("
 _DENIED = r"\b(?:every|each|(?:not|except)(?: on| in)?|usa) (?:the |our )?$"
 _MOVED = r"\b(?:set|push|move|turn|shift|roll|put)\b[^.?!,;]*$"
 _NO_PARTICULAR_DAY = rf"\b(?:black|good|happy|cyber|easter|an?|any|by|due(?: on| in)?|\d{TH}) $"
-_FUTURE = (
-    r"(?:\b(?:will|shall|won't|gonna|going to|see you|remind me to|let's meet|can we (?:meet|do))|'ll"
-    r"|(?:^|please |can you )(?:schedule|book))\b(?P<rest>[^.?!;]*)$"
-)
-_INTENDED = (
-    r"(?:\b(?:let's|should|(?:want|need|plan|hope|like|have) to|usually|always"
-    r"|(?:i'm|we're|am|is|are) \w+ing|(?:i|we) (?:have an?|fly|leave|go|start|move|work)|opens|closes)"
-    r"|(?:^|please |can (?:you|we) )(?:move|set|reschedule|postpone))"
-    # A further subject opens a clause with a tense of its own: "I want the poem you read on Friday".
-    r"\b(?P<rest>(?: i| we)?(?:(?!\b(?:i|we|you)\b)[^.?!;])*)(?<!back)(?<!return) (?:on|in|at|to|for) $"
-)
-_PLANNED = r"\b(?:is|are|meet(?: me)?|starts?|leaves?) (?:on |in )?$"
-_REPORTED = r"\b(?:did|was|were|said|told|mentioned)\b"
-_PAST_WORDS = any_of(
-    "did was were had said told spoke wrote sent gave made went came chose took got found saw thought "
-    "left met what remember recall recap summarize "
-    "summarise summary everything anything messages"
-)
-_PAST = rf"\b(?:{_PAST_WORDS}|{SITTING}|\w\w+[^e\W]ed|agreed)\b"
+_NOUN = r"(?: (?!(?:i|we|you|it|he|she|they|is|are|was|were|\w+ed)\b)[^\s,]+)"
 _OPEN = (
     r"\b(?<!look )(?<!looked )(?<!looking )(?P<also>(?:on|in) or )?"
-    r"(?P<word>(?:starting|beginning)(?: from| on| in)?|before|prior to|after|until|till?|up to"
-    r"|since(?: (?:the|our|my) (?:last |previous )?\w+| we (?:last )?(?:spoke|talked|chatted)| back)?"
+    r"(?P<word>(?:starting|beginning)(?: from| with)?(?: on| in)?|before|prior to|after|up to"
+    rf"|(?:since|untill?|till?)(?: (?:the|our|my|your){_NOUN}{{1,3}}"
+    r"| we (?:last )?(?:spoke|talked|chatted)| back)?"
     r"(?: on| in)?) (?:around |[`~] ?)?(?:the |our |early |late )?$"
 )
+_RELATED = (
+    r"\b(?:(?:(?<!go )(?<!went )(?<!me )(?<!ed )(?<!ing )(?<!stop )(?:by|through|thru)|past|beyond|effective"
+    r"|(?:posterior|anterior|subsequent|previous|close) to|(?:as|ahead|outside|instead) of|(?:as|apart) from"
+    rf"|excluding|(?:since|until|till|starting (?:from|at)){_NOUN}{{1,5}}) (?:the )?|(?:pre|post)-)$"
+)
+"""Words that make a time the edge of some other time, where no rule says which."""
+_PLAIN_TO = r"\b(?:wh\w+ did|compar\w+|(?:back|go|return|refer\w*|according) to (?:the )?$)"
+_BACKWARD = rf"{PAST}|\b(?:what|anything|{SITTING})\b"
 _BUSY = r"\b(?:is|are|was|were|been|get|got) (?:\w+ ){0,2}up to $"
-_UNTIL_NOW = rf"(?:{THROUGH}| and )(?:now|date|current(?! \w)|(?:the )?present)\b| onwards?\b"
+_NOW = r"(?:now|date|current(?! \w)|(?:the )?present)\b"
+_UNTIL_NOW = rf"{THROUGH}{_NOW}| onwards?\b|[^.?!\d]{{0,80}}\bsince(?: then\b|[.?!]?$)"
 _FROM_THEN_ON = rf"{_UNTIL_NOW}| (?:on|forwards?)(?= ?[?.!,]|$)"
 _CITED = rf"\b(?:as (?:mentioned|discussed|said|stated)|(?:per|according to) \w+ {SITTING}) (?:on|in|from) $"
 
 
-def _meant(text: str, pieces: list[Piece]) -> Iterator[Meaning]:
+def _meant(text: str, pieces: list[Piece], zone: str | None) -> Iterator[Meaning]:
     # In "what did she do last Friday, as mentioned on May 8th", Friday is counted from May 8th.
     cited = {piece.start for piece in pieces if before(_CITED, text, piece, 50)}
     accepted: Piece | None = None
+    dated = not all(piece.weak or undecided(text, piece) for piece in pieces)
+    days = [piece for piece in pieces if unit_of(piece.meaning) == "day" and _names_time(text, piece)]
     for piece in _read_whole(text, _sharing_periods(text, pieces)):
-        if cited and piece.start not in cited:
+        if (cited and piece.start not in cited) or _hour_of(text, days, piece):
             continue
         listed = accepted is not None and compiled(_LISTED).fullmatch(text, accepted.end, piece.start)
-        if accepted and _hour_of(text, accepted, piece):
+        if _denied(text, piece) or may_lie_ahead(text, piece, dated=dated):
             continue
-        if _denied(text, piece) or (piece.weak and not listed and not _cued(text, piece)):
-            continue
-        if meaning := _opened(text, piece):
+        if (not piece.weak or listed or _cued(text, piece)) and (meaning := _opened(text, piece)):
             accepted = piece
-            yield meaning
+            timed = compiled(r"\d:\d|\d ?[ap]\.?m|\bnoon|midnight").search(text, piece.start, piece.end)
+            yield Zoned(meaning, zone) if zone and timed else meaning
 
 
 def _sharing_periods(text: str, pieces: list[Piece]) -> list[Piece]:
@@ -234,28 +260,21 @@ def _sharing_periods(text: str, pieces: list[Piece]) -> list[Piece]:
     return shared
 
 
-def _hour_of(text: str, day: Piece, piece: Piece) -> bool:
+def _hour_of(text: str, days: list[Piece], piece: Piece) -> bool:
     """In "on Monday I sent it at 10am" the hour is not today's."""
-    lone = isinstance(piece.meaning, Hours) and piece.meaning.day is None
-    near = text[max(day.end, piece.start - 20) : piece.start]
-    return lone and unit_of(day.meaning) == "day" and not compiled(r"\b(?:and|or|but)\b").search(near)
+    if not isinstance(piece.meaning, Hours) or piece.meaning.day:
+        return False
+    index = bisect(days, piece.start, key=lambda day: day.start)
+    gaps = [text[max(day.end, piece.start - 20) : piece.start] for day in days[max(index - 1, 0) : index]]
+    gaps += [text[piece.end : min(day.start, piece.end + 20)] for day in days[index : index + 1]]
+    return not all(map(compiled(r"\b(?:and|or|but)\b").search, gaps))
 
 
 def _denied(text: str, piece: Piece) -> bool:
-    if before(_DENIED, text, piece, 30):
-        return True
     if text.endswith(" back", 0, piece.end) and before(_MOVED, text, piece, 30):
-        return not before(_PAST, text, piece, 80)
-    if not recurs(piece.meaning):
-        return False
-    inside = replace(piece, start=piece.start + 3) if text.startswith("at ", piece.start) else piece
-    future = before(_FUTURE, text, piece, 80)
-    if not future and not text.startswith("'s", piece.end):
-        future = before(_INTENDED, text, inside, 80)
-    planned = not compiled(_PAST).search(future["rest"]) if future else before(_PLANNED, text, piece, 15)
-    if planned and not before(_REPORTED, text, piece, 120):
-        return True
-    return before(_NO_PARTICULAR_DAY, text, piece, 10) is not None
+        return not before(PAST, text, piece, 80)
+    denial = f"{_DENIED}|{_NO_PARTICULAR_DAY}" if recurs(piece.meaning) else _DENIED
+    return before(denial, text, piece, 30) is not None
 
 
 def _cued(text: str, piece: Piece) -> bool:
@@ -278,11 +297,12 @@ def _cued(text: str, piece: Piece) -> bool:
 
 def _looks_back(text: str, piece: Piece) -> bool:
     alone = piece.start < 14 and len(text) - piece.end <= 1
-    return alone or bool(compiled(_PAST).search(text, max(0, piece.start - 80), piece.end + 40))
+    return alone or bool(compiled(_BACKWARD).search(text, max(0, piece.start - 80), piece.end + 40))
 
 
 def _runs_on(text: str, piece: Piece) -> bool:
     ending = _FROM_THEN_ON if before(r"\bfrom $", text, piece, 5) else _UNTIL_NOW
+    ending += f"| and {_NOW}" if before(r"\bbetween (?:the )?$", text, piece, 12) else ""
     return compiled(ending).match(text, piece.end) is not None
 
 
@@ -290,9 +310,14 @@ def _opened(text: str, piece: Piece) -> Meaning | None:
     meaning = piece.meaning
     found = before(_OPEN, text, piece)
     word = found["word"] if found else ""
-    if word.startswith(("since", "starting", "beginning")) or _runs_on(text, piece):
+    if word.startswith(("since", "starting", "beginning")) or (not found and _runs_on(text, piece)):
         return Between(meaning, None)
-    if not found or before(_BUSY, text, piece):  # "What were we up to yesterday?"
+    owned = text.startswith("'s", piece.end)  # Not the day itself, but something within it.
+    if not found:
+        aimed = (recurs(meaning) or isinstance(meaning, Date)) and before(r"\bto (?:the )?$", text, piece)
+        related = (aimed and not before(_PLAIN_TO, text, piece)) or before(_RELATED, text, piece, 60)
+        return None if related and not owned and meaning != TODAY else meaning
+    if before(_BUSY, text, piece):  # "What were we up to yesterday?"
         return meaning
     if not _looks_back(text, piece):  # "I need it before Friday."
         return None
@@ -301,7 +326,7 @@ def _opened(text: str, piece: Piece) -> Meaning | None:
         return part_of_day(meaning.day, word, Hours(meaning.windows))
     # "Before the end of June" takes in its last days, and "after the start of June" its first.
     edge = compiled("(?:the )?(?:start|beginning) " if word == "after" else "(?:the )?end ")
-    inclusive = found["also"] or edge.match(text, piece.start)
+    inclusive = owned or found["also"] or edge.match(text, piece.start)
     exclusive = word in ("before", "prior to", "after") and not inclusive
     return Between(meaning, None, exclusive) if word == "after" else Between(None, meaning, exclusive)
 
@@ -329,7 +354,8 @@ _UNREAD_BEFORE = (
     rf"|(?:{_PERIOD}|half|now|end(?! of)|\d+{TH}|\d\d?(?! from| of)){_RELATION}"
     rf"|{SITTING}(?<!s) (?:before|after){_LINK}"
     rf"|(?:this|early|mid|late)[ -](?:or|and|to)[ -]|(?:early|mid)-|\w+/"
-    rf"|(?:next|last|coming|upcoming|following|at least|(?:than|before|after) or \w\w|than) (?:the |our )?"
+    rf"|(?:next|last|coming|upcoming|following|at least|(?:than|before|after) or \w\w"
+    r"|(?:more|less|fewer|older|newer|later|earlier|sooner|longer|recent|other|rather) than) (?:the |our )?"
     rf"|(?:(?![123]th)\d+{TH}|\d+ past|(?:\d|\d ?[ap]m) \w+ time) "
     rf"|(?:this|that|same|last|\d+{TH}) (?:day|week|month) |between (?:\S+ ){{1,4}}and (?:the |our )?)"
 )

@@ -21,6 +21,7 @@ from since._recall.meanings import (
     Shifted,
     Weekday,
     Within,
+    Zoned,
     recurs,
     unit_of,
 )
@@ -90,6 +91,10 @@ class _Resolver:
             case Earlier(period):
                 limit = self._sitting(self._sittings.current)[0]
                 return [(start, min(stop, limit)) for start, stop in self.ranges(period, near, step)]
+            case Zoned(inner, zone):
+                there = _Resolver(self._now, self._end, zone, self._sittings)
+                there._today = self._today  # "Yesterday" is still the speaker's.
+                return there.ranges(inner)
             case Between():
                 return [self._between(meaning)]
         first, stop = days_of(meaning, self._today, near, step)
@@ -117,7 +122,7 @@ class _Resolver:
             return EARLIEST
 
     def _hours(self, hours: Hours, near: date | None, step: int, margin: int) -> list[Range]:
-        day = days_of(hours.day or TODAY, self._today, near, step).first
+        day = days_of(hours.day, self._today, near, step).first if hours.day else self._day(self._now)
         found = self._windows(hours, day, margin)
         if hours.day is None and all(start > self._now for start, _ in self._windows(hours, day, 0)):
             return self._windows(hours, day - timedelta(1), margin)

@@ -54,6 +54,7 @@ def _date(found: Found) -> Meaning:
         year_of(parts.get("year")),
         None if month is None else MONTHS.get(month) or int(month),
         None if day is None else int(day),
+        weekday=WEEKDAYS.get(parts.get("name") or ""),
     )
 
 
@@ -98,7 +99,7 @@ _DAY_MONTH = rf"(?:the )?(?P<day>\d\d?){TH}?(?: (?:day )?of |[ -])?(?P<month>{MO
 _BARE_DAY = rf"(?<!\bin )the (?![123]th(?! of ))(?P<day>\d\d?){TH}(?:{ENDS}|(?= of ))"
 _QUARTER = rf"(?:q(?P<q>[1-4])|(?:the )?(?P<nth>[1-4]){TH} (?:quarter|qtr))"
 _Q = keys("q quarter qtr")
-_NO_VERB = r"(?!may|mar)"
+_NO_VERB = rf"(?:(?!may|mar)|(?=\w+ (?![123]th)\d\d?{TH}))"
 _M, _W, _D, _NUM = keys(MONTHS), keys(WEEKDAYS), keys(DIGITS), keys(NUMBER)
 
 _DATES = (
@@ -144,6 +145,7 @@ _DATES = (
     Rule(_Q, rf"(?P<year>{YEAR})[ -]?{_QUARTER}", _quarter),
     Rule(_Q, _QUARTER, _quarter, weak=True),
     Rule(_W, rf"(?<=day )(?P<day>\d\d?){TH}{ENDS}", _date, weak=True, also=keys(ORDINAL)),
+    Rule(_W, rf"(?!sat |sun )(?P<name>{WEEKDAY}) (?P<day>\d\d?)(?=[?.!]?$|, wh| at \d| about )", _date),
     Rule(keys(ORDINAL), _BARE_DAY, _date, weak=True, also=keys("the")),
     Rule(_W, rf"(?P<name>{FULL_WEEKDAY})", _weekday),
     Rule(_W, rf"(?P<name>{WEEKDAY})(?:{ENDS}|(?= \d| {MONTH}|-{WEEKDAY}))", _weekday, weak=True),

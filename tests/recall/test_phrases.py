@@ -45,7 +45,7 @@ MEANINGS = {
     " | 2 days back | on the 15th | on Monday the 15th | Monday this week | on the fifteenth",
     "09-12..09-13": "last Friday | this past Friday | on Friday | last Fri | Friday last week"
     " | on Friday of last week | last week on Friday | on Friday, September 12th | five days ago"
-    " | when we chat 5 days ago | in our session 5 days ago | on Fri, 12 Sep 2025",
+    " | on Friday 12 | when we chat 5 days ago | in our session 5 days ago | on Fri, 12 Sep 2025",
     "09-10..09-11": "last Wednesday | a week ago today | on Wednesday | last week on the 10th",
     "09-05..09-06": "the Friday before last | two Fridays ago | on Friday two weeks ago | on Friday 9/5"
     " | on Friday 5/9/2025 | on Friday the 5th",
@@ -149,6 +149,9 @@ MEANINGS = {
     "09-17 13:30..now": "in the last hour and a half",
     "2024-09-05..2024-09-06": "on 05-Sep-24 | on 5 Sep 24",
     "09-05 14:00..09-05 16:01": "on 2025-09-05 14:00-16:00",
+    "09-16 10:00..09-16 12:00": "yesterday at 3pm UTC | 2025-09-16 15:00 GMT | yesterday at 17:00 GMT+2"
+    " | at 8:30pm (UTC+5:30) on Tuesday | yesterday at 11am EST | yesterday at 8am Pacific time",
+    "09-17 09:53..09-17 11:53": "at 10:53 AM EST | at 14:53 UTC | at 2:53am UTC+12",
     "#29-30": "a chat or two ago | last time and the time before",
     "#30-30": "last time | in our last conversation | last discussion | one session ago | a chat ago"
     " | the last time we spoke | in the previous session | when we last talked | in our most recent chat",
@@ -198,12 +201,14 @@ on Friday after next | on Monday in two weeks | three Mondays after May 5 | on L
 on this day last year | in the third week last year | in fiscal Q2 | in summer last year | in 2024 or later
 between Monday and Christmas | from June 3 to Easter | from Monday until the launch | over a year ago
 within 3 days of June 5 | on June 5, 24 | in June 19 99 | 3 ~ 9 June | last month on the 5th and 6th
-yesterday at 3pm UTC | at 3pm Tokyo time yesterday | yesterday at 1530 | on Monday no later than 6
+yesterday at 3pm CST | at 3pm Tokyo time yesterday | yesterday at 1530 | on Monday no later than 6
 before or on June 5 | on June 5 or 2 days after | as mentioned on the Monday before June 5
 this or last week | this week and last | early to mid August | late July/early August | last last week
 on June 5 and the following days | on Friday or the Friday before | in the days after June 5
 a week or 10 days ago | yesterday at 3 or 4 | in the month leading up to June 5 | in a previous chat
-last night or the night before
+last night or the night before | posterior to the 2021-12-18 | as of June 5 | past 5 June | by yesterday
+ahead of last Friday | pre-2024 | through last Friday | apart from yesterday | on Friday 13
+yesterday at 3pm PT / 6pm ET | at 3pm Eastern European time
 """
 
 
@@ -232,6 +237,9 @@ def test_a_phrase_is_read_whole_or_not_at_all(phrase):
         "Yesterday I asked you something at 3pm",
         "The notes from yesterday on how to deploy",
         "What was Ann up to yesterday?",
+        "Who did I talk to yesterday?",
+        "What did we go through yesterday?",
+        "What did we say about starting a business yesterday?",
     ],
 )
 def test_numbers_and_dates_that_are_no_part_of_the_phrase_do_not_spoil_it(text):
@@ -267,6 +275,14 @@ def test_no_answer_beats_a_wrong_one(text):
         ("What changed since the last release last month?", "08-01..now"),
         ("Show the notes from June 25 to current", "06-25..now"),
         ("It went down yesterday at 5pm AST", ""),
+        ("It broke in June, and nothing has run since then", "06-01..now"),
+        ("It has failed since the big server move on Monday", "09-15..now"),
+        ("Since the build failed yesterday, what now?", "09-16..09-17"),
+        ("It broke after yesterday's update", "09-16..now"),
+        ("We added it in August and now it fails", "08-01..09-01"),
+        ("It went down at 2pm local on Tuesday", "09-16..09-17"),
+        ("It was slower than last week", "09-08..09-15"),
+        ("March 12th numbers were wrong", "03-12..03-13"),
         ("August", "08-01..09-01"),
         ("What did we say yesterday before noon?", "09-16..09-16 12:00"),
         ("What did we say yesterday after 3pm?", "09-16 15:00..09-17"),
@@ -324,6 +340,32 @@ def test_no_answer_beats_a_wrong_one(text):
 )
 def test_the_words_around_a_phrase_count(text, meaning):
     assert answer(text) == meaning
+
+
+ASKED = """
+Friday | And Friday? | Friday's discussion | Can you remind me what I said Friday? | Show me Friday
+Could you summarise Friday's chat? | Let's pick up from Friday | Should I still use the approach from Friday?
+What is the deadline we set on Friday? | what do we discuss on Friday | Can I have the notes for Friday?
+I need to quote the discussion on Friday | On Friday you said I should use Rust | Who did I talk to Friday?
+I bought a bike on Friday, can you suggest a route? | We spoke on Friday and I will call him on Monday
+"""
+PLANNED = """
+My suggestion would be Monday | The plan is to release on Monday | Monday works for me | I sing on Friday
+On June 30th we can post it | Switch meetings to Thursday | I booked a flight for Friday | My exam is Friday
+I was wondering if we can meet on Friday | It stops at midnight each day | I'll look over the weekend
+What should I do this week? | I will do it this afternoon | Deadline: Friday, September 5th
+It will be closed from Monday to Thursday | She said she would try again Monday
+"""
+
+
+@pytest.mark.parametrize("text", ASKED.strip().replace("\n", " | ").split(" | "))
+def test_a_question_about_earlier_talk_looks_back(text):
+    assert answer(text) == "09-12..09-13"
+
+
+@pytest.mark.parametrize("text", PLANNED.strip().replace("\n", " | ").split(" | "))
+def test_a_plan_or_a_habit_recalls_nothing(text):
+    assert answer(text) == ""
 
 
 def test_a_pasted_log_is_no_question():
