@@ -19,7 +19,7 @@ BLIND_EDIT = "blind"  # The reader's own change, whose outcome it was not shown 
 SESSION, RESULTS, TURN = "session", "results", "turn"
 # Until the next request shows that, an event is marked with how far the latest turn had got.
 SENT, CALLING, ANSWERED = "sent", "calling", "answered"
-TOOL = "tool"  # As SENT, but certainly made by a tool: the whole loop may run inside one call.
+TOOL = "tool"  # Certainly made by a tool whose call was not seen, as where the loop runs inside one call.
 WAITING = (SENT, CALLING, ANSWERED, TOOL)
 
 _MOST_EVENTS = 40

@@ -15,9 +15,9 @@ from since._errors import StoreError
 from since._files import fingerprints
 from since._files.knowledge import (
     BLIND_EDIT,
+    CALLING,
     EDIT,
     READ,
-    SENT,
     TOLD,
     TOOL,
     Event,
@@ -184,7 +184,7 @@ def tie_now(state: SessionState, reader: str, *, by_tool: bool = False) -> Tie:
     """For an event between two requests. The next one will show whether a tool call made it."""
     if reader != MODEL or (latest := LatestTurn.parsed(state.latest_turn)) is None:
         return Tie()
-    return Tie(TOOL if by_tool and latest.phase == SENT else latest.phase, latest.turn)
+    return Tie(TOOL if by_tool and latest.phase != CALLING else latest.phase, latest.turn)
 
 
 def _without_moved_paths(

@@ -271,6 +271,12 @@ def _undone(data: bytes | None, edits: Sequence[Touch]) -> list[bytes] | None:
     ]
 
 
+def has_rows(text: str, pages: Sequence[Span]) -> bool:
+    """Whether a text has the number of every line of a guarded view's pages, however it is quoted."""
+    numbers = set(re.findall(r"(\d{1,9})(?:\t|\\+t)", text)) if pages else ()
+    return bool(pages) and all(str(line + 1) in numbers for page in pages for line in range(*page))
+
+
 def may_hold(text: str, record: FileRecord) -> bool:
     """Whether a text has every word of a file, as a copy would however it is numbered or quoted."""
     content = _content(record.real_path, record.disk, most=4 * len(text))

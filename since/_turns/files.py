@@ -260,15 +260,22 @@ class RequestFiles:
         changed: dict[Key, FileRecord] = {}
         stamped = set()
         for waiting in records.ties.waiting:
-            claim = self._claim(waiting, positions.get(waiting.turn), latest, arrival)
+            position = positions.get(waiting.turn)
+            claim = self._claim(waiting, position, latest, arrival)
             for key in dict.fromkeys(records.ties.files[waiting]):
                 record = changed.get(key, records.all[key])
                 events = history_of(record)
-                tie = claim or self._unclaimed(waiting, positions.get(waiting.turn), latest, events)
-                if claim and any(event.tie == waiting and event.kind != TOLD for event in events):
+                own = [event for event in events if event.tie == waiting and event.kind != TOLD]
+                tie = claim or self._unclaimed(waiting, position, latest, events)
+                if claim and arrival and own:
                     stamped.add(record.real_path)
-                if tie and not claim and self._has_lost(record, waiting, tie, positions.get(waiting.turn)):
+                    # Apps cut long results short.
+                    if any(e.pages for e in own) and not self._shows(record, own, arrival.first - 1):
+                        record = _known_in_part(record, waiting)
+                elif own and self._may_have_lost(waiting, tie) and not self._shows(record, own, position):
                     record = _known_in_part(record, waiting)
+                    if position is not None and self._steps[position].answer == NO_REPLY:
+                        tie = None  # It was interrupted, so not even a reply rests on it.
                 if tie != waiting:
                     changed[key] = _retied(record, waiting, tie)
         ledger.change(self._backend, tx, state, changed.values())
@@ -314,18 +321,23 @@ class RequestFiles:
             return None  # The attempt that made it failed.
         return Tie(TURN, waiting.turn)  # The history keeps the turn's reply and none of its results.
 
-    def _has_lost(self, record: FileRecord, waiting: Tie, tie: Tie, position: int | None) -> bool:
-        """Whether the model no longer has the text that a tool showed it inside an earlier turn.
+    def _may_have_lost(self, waiting: Tie, tie: Tie | None) -> bool:
+        """Whether the model has what a tool showed it only if the app sends that on as a person's words."""
+        if (
+            not tie
+            or tie == waiting
+            or self.provider_holds_history
+            or (waiting.kind != TOOL and tie.kind != TURN)
+        ):
+            return False
+        return not self._conversation.is_string or bool(self._options.history)  # Else there is no telling.
 
-        Some apps send it on as a person's words, and a lone string says nothing of its history.
-        """
-        conversation = self._conversation
-        if tie == waiting or (waiting.kind != TOOL and tie.kind != TURN) or self.provider_holds_history:
-            return False
-        if conversation.is_string and not self._options.history:
-            return False
-        since = conversation.messages[0 if position is None else self._steps[position].index + 1 :]
-        return not observations.may_hold(as_text(since), record)
+    def _shows(self, record: FileRecord, events: Sequence[Event], after: int | None) -> bool:
+        """Whether the messages after a step have the lines that these events showed, or all of the file."""
+        start = 0 if after is None or after < 0 else self._steps[after].index + 1
+        text = as_text(self._conversation.messages[start:])
+        pages = [page for event in events for page in event.pages]
+        return observations.has_rows(text, pages) or observations.may_hold(text, record)
 
     def _stamp(
         self,

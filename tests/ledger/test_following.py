@@ -10,7 +10,7 @@ import pytest
 from since._files.knowledge import HISTORY_PATTERN
 from since._session import reader_of
 from since.guard import FileTools
-from tests.ledger.chats import Agent, Anthropic, Chat, Gemini, Ollama, Responses
+from tests.ledger.chats import FORMATS, Agent, Anthropic, Chat, Gemini, Ollama, Responses
 
 CHANGED = "- a.txt (content changed)"
 
@@ -186,6 +186,55 @@ def test_a_view_that_is_sent_on_as_a_persons_words_counts(session, tools, path):
     agent.answer()
     agent.ask(f"Observation: {json.dumps(shown)}")
     assert tools.write("a.txt", "mine").ok
+
+
+def test_a_view_that_the_model_asked_for_in_words_follows_its_turn(session, tools, path):
+    path.write_text("a\nb\n")
+    agent = Agent(session)
+    agent.ask()
+    for offset in (0, 1):
+        agent.answer()
+        agent.ask(f"Observation: {tools.view('a.txt', offset, 1)}")
+    assert reader_of(session).records()[0].complete
+    agent.next_turn()
+    asked = list(agent.history)
+    path.write_text("a\nb\ntheirs\n")
+    agent.answer()
+    agent.ask(f"Observation: {tools.view('a.txt')}")
+    agent.answer()
+    agent.history = asked
+    assert CHANGED in agent.send()
+    assert tools.write("a.txt", "mine").action == "stale_refused"
+
+
+@pytest.mark.parametrize("tool", ["view", "edit"])
+def test_an_interrupted_call_leaves_the_file_stale(agent, tools, path, tool):
+    agent.use("view", tools.view, path="a.txt")
+    agent.begin(tool, path="a.txt")
+    if tool == "view":
+        path.write_text("theirs")
+    assert (tools.view("a.txt") if tool == "view" else tools.edit("a.txt", "one", "two")).ok
+    assert CHANGED in agent.ask()
+    assert writes(agent, tools) == "stale_refused"
+
+
+@pytest.mark.parametrize("say", FORMATS)
+@pytest.mark.parametrize(
+    ("sent", "action"),
+    [
+        (str, "applied"),
+        (json.dumps, "applied"),
+        (lambda text: re.sub(r"\d+\t", "", text), "applied"),
+        (lambda text: text[:-30], "not_observed"),
+        (lambda text: f"{text[:100]} ... {text[-100:]}", "not_observed"),
+    ],
+)
+def test_a_view_that_the_app_cuts_short_lets_no_write_through(session, tools, path, say, sent, action):
+    path.write_text("".join(f"entry{number}x\n" for number in range(40)))
+    agent = Agent(session, say())
+    agent.ask()
+    agent.use("view", lambda path: sent(tools.view(path).text), path="a.txt")
+    assert writes(agent, tools) == action
 
 
 @pytest.mark.parametrize("when", ["before the reply", "while the tool runs"])
