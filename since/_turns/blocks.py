@@ -80,7 +80,8 @@ def rendered(render: Render, context: Context, tx: Transaction) -> str:
         problem = f"raised {error!r}"
     else:
         if isinstance(text, str):
-            return str.__str__(text)
+            # Providers refuse a blank text part and a lone surrogate, and every later turn would repeat it.
+            return str.encode(text, errors="backslashreplace").decode() if str.strip(text) else ""
         problem = f"gave a {type(text).__name__}"
     tx.on_commit(lambda: warn(f"render {problem}, so the default block was sent. Have it return a string."))
     return context.text

@@ -56,8 +56,15 @@ def test_rendered_text_is_stored_and_never_rendered_again(store, open_store):
     assert second == [*first, assistant("ok"), user("b\n\nPlan: Free")]
 
 
-def test_empty_text_sends_no_block_and_tells_nothing(store, folder):
-    bot = Bot(store, render=lambda context: "")
+def test_a_raw_name_that_is_no_unicode_is_spelled_out(store, folder):
+    bot = Bot(store, render=lambda context: f"Stale: {context.files[0].path.name}")
+    stale_file(bot, folder, "caf\udce9.txt")
+    assert added(bot.say([], "a")) == r"Stale: caf\udce9.txt"
+
+
+@pytest.mark.parametrize("text", ["", " \n"])
+def test_blank_text_sends_no_block_and_tells_nothing(store, folder, text):
+    bot = Bot(store, render=lambda context: text)
     stale_file(bot, folder, "a.txt")
     assert bot.say([], "a") == [user("a")]
     assert said(bot.session) == [("user", "a"), ("assistant", "ok")]
