@@ -245,7 +245,11 @@ class Matcher:
             if step.calls and all(node.reply != step.answer for node in candidates):
                 candidates += self._tree.candidates(step.digest, step.reply, request)
         best = _NO_RUN
+        tries: dict[tuple[bytes | None, int | None], int] = {}
         for node in newest_first(candidates):
+            # A retry keeps the failed attempt's place for a reply, and stands for it from then on.
+            if tries.setdefault((node.request, node.reply_slot), node.id) != node.id and node.reply is None:
+                continue
             run = self._run(node, end, used, most)
             # A run that explains the whole history beats one that more replies agree with.
             if (len(run.nodes) == end, run.score) > (len(best.nodes) == end, best.score):

@@ -141,6 +141,12 @@ def test_late_retry_gets_a_fresh_block_that_still_tells_the_real_gap(bot, clock)
     assert bot.session.timeline().message_count == 6
 
 
+def test_retry_keeps_its_block_where_the_caller_drops_its_reply(talk):
+    talk([user("Plan my trip.")], None)
+    retried = talk([user("Plan my trip.")], "First, we")
+    assert talk([user("Plan my trip."), user("Stop. By train.")])[:1] == retried
+
+
 def test_retry_with_less_history_is_counted_once(talk, bot):
     history, got = converse(talk, "abc")
     talk([*history, user("d")], None)
