@@ -360,6 +360,11 @@ def reader_of(session: Session, name: str | None = MODEL) -> Reader:
 
 
 def guard_records_of(session: Session) -> GuardRecords:
+    if isinstance(session.sources, _Unnoted):
+        raise UsageError(
+            "A sub-agent cannot use the file tools of the person's session, since each would write over what "
+            "only the other has seen. Give it its own: FileTools(store.session(another_id))."
+        )
     return GuardRecords(session._handle)
 
 

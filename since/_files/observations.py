@@ -271,10 +271,10 @@ def _undone(data: bytes | None, edits: Sequence[Touch]) -> list[bytes] | None:
     ]
 
 
-def has_rows(text: str, pages: Sequence[Span]) -> bool:
-    """Whether a text has the number of every line of a guarded view's pages, however it is quoted."""
-    numbers = set(re.findall(r"(\d{1,9})(?:\t|\\+t)", text)) if pages else ()
-    return bool(pages) and all(str(line + 1) in numbers for page in pages for line in range(*page))
+def share_of_rows(text: str, pages: Sequence[Span]) -> float:
+    """How many of the line numbers of a guarded view's pages a text has, however it is quoted."""
+    numbers = {str(line + 1) for page in pages for line in range(*page)}
+    return len(numbers & set(re.findall(r"(\d{1,9})(?:\t|\\+t)", text))) / len(numbers) if numbers else 0
 
 
 def may_hold(text: str, record: FileRecord) -> bool:

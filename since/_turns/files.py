@@ -269,10 +269,11 @@ class RequestFiles:
                 tie = claim or self._unclaimed(waiting, position, latest, events)
                 if claim and arrival and own:
                     stamped.add(record.real_path)
-                    # Apps cut long results short.
-                    if any(e.pages for e in own) and not self._shows(record, own, arrival.first - 1):
-                        record = _known_in_part(record, waiting)
-                elif own and self._may_have_lost(waiting, tie) and not self._shows(record, own, position):
+                    viewed = any(event.pages for event in own)
+                    # The app may have cut the result short, or it was a sub-agent that looked.
+                    if viewed and (share := self._shown(record, own, arrival.first - 1)) < 1:
+                        record, tie = _known_in_part(record, waiting), tie if share else None
+                elif own and self._may_have_lost(waiting, tie) and self._shown(record, own, position) < 1:
                     record = _known_in_part(record, waiting)
                     if position is not None and self._steps[position].answer == NO_REPLY:
                         tie = None  # It was interrupted, so not even a reply rests on it.
@@ -332,12 +333,12 @@ class RequestFiles:
             return False
         return not self._conversation.is_string or bool(self._options.history)  # Else there is no telling.
 
-    def _shows(self, record: FileRecord, events: Sequence[Event], after: int | None) -> bool:
-        """Whether the messages after a step have the lines that these events showed, or all of the file."""
+    def _shown(self, record: FileRecord, events: Sequence[Event], after: int | None) -> float:
+        """How much of what these events showed is in the messages after a step, from 0 to 1."""
         start = 0 if after is None or after < 0 else self._steps[after].index + 1
-        text = as_text(self._conversation.messages[start:])
-        pages = [page for event in events for page in event.pages]
-        return observations.has_rows(text, pages) or observations.may_hold(text, record)
+        text = "\n".join(as_text(message) or repr(message) for message in self._conversation.messages[start:])
+        share = observations.share_of_rows(text, [page for event in events for page in event.pages])
+        return 1 if share == 1 or observations.may_hold(text, record) else share
 
     def _stamp(
         self,

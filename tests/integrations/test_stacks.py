@@ -14,6 +14,7 @@ import pytest
 
 import since
 from since import SinceWarning, UsageError
+from since.guard import FileTools
 from tests.integrations.provider import FAILURE, calls, text_of
 from tests.integrations.stacks import (
     STACKS,
@@ -272,6 +273,10 @@ def test_a_sub_agents_read_is_not_the_persons(kind, stream, provider, store, fol
     def stamp_file(path: str) -> str:
         """Read a file."""
         since.current_session().sources.stamp("price")
+        try:
+            FileTools(since.current_session()).view(path)
+        except since.UsageError as error:
+            refusals.append(str(error))
         return f"{since.current_session().id}: {since.current_session().files.read_text(path)}"
 
     def research(task: str) -> str:
@@ -289,6 +294,7 @@ def test_a_sub_agents_read_is_not_the_persons(kind, stream, provider, store, fol
 
         return create_agent(app.model, [stamp_file]).invoke({"messages": task})["messages"][-1].text
 
+    refusals = []
     monkeypatch.setattr("tests.integrations.stacks.TOOLS", [research, stamp_file])
     app, alice = kind(provider, {"store": store}), store.session("alice")
     stale_plan(store, folder)
@@ -301,6 +307,7 @@ def test_a_sub_agents_read_is_not_the_persons(kind, stream, provider, store, fol
     provider.script = [calls("stamp_file", path="plan.md")]
     app.say("alice", "Read it yourself.", stream=stream)
     assert (alice.files.stale(), alice.sources.stale()) == ([], [])
+    assert len(refusals) == 1 and "Give it its own" in refusals[0]
 
 
 @pytest.mark.parametrize("name", ["langchain", "pydantic_ai", "openai_agents"])

@@ -237,6 +237,19 @@ def test_a_view_that_the_app_cuts_short_lets_no_write_through(session, tools, pa
     assert writes(agent, tools) == action
 
 
+@pytest.mark.parametrize("also_writes", [False, True])
+def test_a_view_by_a_sub_agent_that_shares_the_tools_leaves_the_file_stale(agent, tools, path, also_writes):
+    def research():
+        tools.view("a.txt")
+        assert not also_writes or tools.write("a.txt", "the colleague's").ok
+        return "All is well."
+
+    agent.use("view", tools.view, path="a.txt")
+    path.write_text("theirs")
+    assert CHANGED in agent.use("research", research)
+    assert writes(agent, tools) == "stale_refused"
+
+
 @pytest.mark.parametrize("when", ["before the reply", "while the tool runs"])
 def test_a_side_call_in_the_session_costs_no_view(session, tools, path, when):
     agent = Agent(session)
