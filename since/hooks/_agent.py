@@ -57,6 +57,8 @@ class Agent:
     events: ClassVar[dict[str, tuple[Kind, str | None]]]
     """The events to register, each with its matcher."""
     shell_tool: ClassVar[str] = "Bash"
+    reads_with: ClassVar[str]
+    """What a refusal says to use, since not every way to read a file is followed."""
     delegating_tool: ClassVar[str | None] = None
     """Where sub-agents have no id, the tool that theirs are run inside."""
     takes_context_before_tools: ClassVar[bool] = True

@@ -146,7 +146,7 @@ class Call:
 
 def _leaving(command: "Command", records: Sequence[FileRecord]) -> dict[str, str]:
     """Found before the command runs, since its globs and folders will have changed by its end."""
-    found = {}
+    found: dict[str, str] = {}
     deletes = [Effect("delete", path) for path in (*command.deleted, *command.moved)]
     for touch in observations.locate(deletes, ""):
         target = command.moved.get(touch.effect.path, "")

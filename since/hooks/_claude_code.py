@@ -27,6 +27,7 @@ class ClaudeCode(Agent):
         "PostToolUseFailure": ("after", _CHANGING),
         "Stop": ("stop", None),
     }
+    reads_with = "the Read tool"
     warns_of_stale_edits = True
 
     def read(self, payload: Payload) -> Event | None:

@@ -21,6 +21,7 @@ class Codex(Agent):
         "PostToolUse": ("after", _TOOLS),
         "Stop": ("stop", None),
     }
+    reads_with = "cat, or in parts with sed -n or head"
 
     def read(self, payload: Payload) -> Event | None:
         if (event := super().read(payload)) is None or payload.get("tool_target_is_remote"):

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from since import _block
 from since._files.observations import Observation
 from since._session import Session, change_notes, note_activity, note_message, notes_of, reader_of, status_of
-from since._staleness import DriftKind, FileRecord, Fingerprint, verdict
+from since._staleness import ABSENT, UNREADABLE, DriftKind, FileRecord, Fingerprint, verdict
 from since._store import Selection, Store, remove, summaries
 from since._text import text_digest
 from since._time import DAY, MINUTE, SECOND, machine_zone
-from since.hooks import _log
+from since.hooks import _log, _reads
 from since.hooks._agent import Agent, Event, Outcome
 from since.hooks._calls import Call
 
@@ -127,7 +127,7 @@ class _Conversation:
         told: Notes = {"folder": self._event.cwd, "running": {}, "clock_at": now, "whole_at": whole_at}
         self._note(lambda notes: notes.update(told))
         note_message(self._session, "user")
-        self._stamp([])
+        self._stamp()
         self._say(clock, *self._news(self._reader.stale()))
 
     def stop(self) -> None:
@@ -137,11 +137,15 @@ class _Conversation:
     def before(self, call: Call, refuse: bool) -> None:
         event = self._event
         if call.changes_any([each.real_path for each in self._take_unsaved()]):
-            self._stamp([])
+            self._stamp()
         stale = call.look(self._reader.records())
         lost = [record for record in stale if call.destroys(record)]
         owed = self._notes.get("partly_reread", {})
-        unread = [record for record in call.overwritten if record.real_path in owed and record not in stale]
+        unread = [
+            record
+            for record in call.overwritten
+            if record.real_path in owed and record not in stale and _reads.can_be_shown(record.real_path)
+        ]
         if refuse and (lost or unread):
             self._outcome.answer = self._agent.refusal(event, self._refusal(lost, unread))
             self._reader.tell(lost)
@@ -155,7 +159,6 @@ class _Conversation:
             entry["notice"] = notice
         if call.opaque:
             self._reader.stale()  # What has changed so far is none of this command's doing.
-        self._reader.tell([record for record in stale if verdict(record) is not DriftKind.DELETED])
 
         def change(notes: Notes) -> None:
             running = notes.setdefault("running", {})
@@ -174,7 +177,16 @@ class _Conversation:
         entry = self._notes.get("running", {}).get(self._call, {})
         self._say(notice := entry.get("notice", ""))
         known = {record.real_path: record for record in self._reader.records()}
-        self._stamp(seen := call.observe(known, entry))
+        seen = call.observe(known, entry)
+        self._take_unsaved().extend(seen)  # Before anything waits for the store.
+        if not self._event.failed:  # Only now, since a call that is denied takes its notice with it.
+            met = [
+                known[path]._replace(disk=Fingerprint(version))
+                for path, version in entry.get("versions", {}).items()
+                if path in known
+            ]
+            self._reader.tell([record for record in met if verdict(record) is DriftKind.CHANGED])
+        self._stamp()
         if gone := call.removed(known, entry):
             self._reader.forget(lambda record: record.real_path in gone)
         if entry.get("opaque"):
@@ -215,10 +227,8 @@ class _Conversation:
             outcome.unsaved.append(left._replace(disk=Fingerprint(left.disk[0]), pages=pages))
         return outcome.unsaved
 
-    def _stamp(self, seen: Sequence[Observation]) -> None:
-        unsaved = self._take_unsaved()
-        unsaved += seen
-        if unsaved:
+    def _stamp(self) -> None:
+        if unsaved := self._take_unsaved():
             self._reader.stamp(unsaved)
             unsaved.clear()
 
@@ -279,7 +289,7 @@ class _Conversation:
                 and self._agent.reports_change_of(record.real_path)
             ):
                 theirs.append(record)
-            else:
+            elif self._event.kind == "prompt" or not _changed_again(record):
                 ours.append(record)
         self._reader.tell(theirs)
         return self._reader.tell(ours, self._base())[0]
@@ -300,7 +310,8 @@ class _Conversation:
         part = "" if lost else f", and you have since seen only part of {_them(records)}"
         return (
             f"WRITE BLOCKED: {self._changed(records)}{part}. Nothing was done. "
-            f"Read all of {_them(records)} again, then make your change to what is there now."
+            f"Read all of {_them(records)} again with {self._agent.reads_with}, "
+            "then make your change to what is there now."
         )
 
     def _notice(self, lost: Sequence[FileRecord], patched: Sequence[FileRecord]) -> str:
@@ -323,6 +334,11 @@ class _Conversation:
                 f"that you have not seen, so read {_them(patched)} again."
             )
         return "\n".join(lines)
+
+
+def _changed_again(record: FileRecord) -> bool:
+    """The model knows that it is stale. A growing log would otherwise be news at every call."""
+    return verdict(record) is DriftKind.CHANGED and record.told not in (None, ABSENT, UNREADABLE)
 
 
 def _them(records: Sequence[FileRecord]) -> str:

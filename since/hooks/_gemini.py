@@ -31,6 +31,7 @@ class Gemini(Agent):
         "AfterAgent": ("stop", None),
     }
     shell_tool = "run_shell_command"
+    reads_with = "read_file"
     delegating_tool = "invoke_agent"
     takes_context_before_tools = False
 

@@ -4,6 +4,7 @@ import os
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from since._errors import FileError
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 # Larger ones are logs and data. Splitting them into lines would take too long.
 _LARGEST = 8 * 1024 * 1024
+# More than an agent can show in a few calls, and a line that its output would cut.
+_LARGEST_SHOWN, _LONGEST_SHOWN = 256 * 1024, 20_000
 _LINE_NUMBER = re.compile(r"^ *\d+(\t|$)", re.MULTILINE)
 
 
@@ -48,12 +51,13 @@ def by_command(printed: Sequence["Printed"], event: Event) -> Iterator[Observati
     for each in printed:
         path, real = fingerprints.locate(each.path)
         lines, disk = _lines(real)
-        if lines is None:
+        if not disk.version.startswith("file:"):
             continue
         output = _LINE_NUMBER.sub("", plain) if each.numbered else plain
-        part = Observation(path, real, disk.version, disk, complete=False, line_count=len(lines))
-        if each.selects is None:
-            if len(printed) == 1 and output.strip() and output.strip() in "\n".join(lines):
+        part = Observation(path, real, disk.version, disk, complete=False)
+        if lines is None or each.selects is None:
+            text = _ends(real) if lines is None else "\n".join(lines)
+            if len(printed) == 1 and output.strip() and output.strip() in text:
                 yield part
             continue
         picked: Sequence[int] = range(len(lines))
@@ -62,7 +66,17 @@ def by_command(printed: Sequence["Printed"], event: Event) -> Iterator[Observati
         shown = _count_shown([lines[index] for index in picked], output, event.cut, len(printed) == 1)
         if shown or not lines:
             pages = tuple((index, index + 1) for index in picked[:shown])
-            yield part._replace(complete=len(set(pages)) == len(lines), pages=pages)
+            yield part._replace(complete=len(set(pages)) == len(lines), pages=pages, line_count=len(lines))
+
+
+def can_be_shown(real: str) -> bool:
+    """Whether it is fair to ask that all of a file be read."""
+    data, _ = _content(real)
+    return (
+        data is not None
+        and len(data) <= _LARGEST_SHOWN
+        and max(map(len, data.split(b"\n"))) <= _LONGEST_SHOWN
+    )
 
 
 def holds(real: str, texts: Sequence[str]) -> bool:
@@ -95,6 +109,15 @@ def _content(real: str) -> tuple[bytes | None, Fingerprint]:
     except (OSError, FileError):
         pass
     return None, fingerprints.take(real)
+
+
+def _ends(real: str) -> str:
+    """The start and the end of a file that is too large to split."""
+    with suppress(OSError), open(real, "rb") as file:
+        start = file.read(_LARGEST_SHOWN)
+        file.seek(-_LARGEST_SHOWN, os.SEEK_END)
+        return "\n".join(_split((start + file.read(_LARGEST_SHOWN)).decode("utf-8", "replace")))
+    return ""
 
 
 def _lines(real: str) -> tuple[list[str] | None, Fingerprint]:

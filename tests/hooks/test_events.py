@@ -102,6 +102,9 @@ def test_a_change_during_a_run_comes_with_the_next_result(agent, config, folder)
     change(config)
     assert agent.read("other.txt") == NEWS
     assert agent.read("other.txt") == ""
+    change(config)  # As a log does, all the time.
+    assert agent.read("other.txt") == ""
+    assert agent.prompt().endswith(CHANGED)
 
 
 def test_a_stale_overwrite_is_refused_until_the_file_is_read_again(agent, config):
@@ -201,6 +204,13 @@ def test_a_patch_of_a_stale_file_goes_ahead_with_one_notice_and_leaves_it_stale(
     assert "config.ini" not in agent.prompt()
     with pytest.raises(Refused):
         agent.write("config.ini", "new\n")
+
+
+def test_a_change_is_still_told_after_a_patch_that_was_denied(agent, config):
+    started(agent, "config.ini")
+    change(config)
+    agent.begin(*agent.edit_call("config.ini", "port=80", "port=81"))
+    assert agent.prompt().endswith(CHANGED)
 
 
 def test_a_change_while_an_edit_awaits_approval_is_not_hidden(agent, config):

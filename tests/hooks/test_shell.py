@@ -235,6 +235,29 @@ def test_what_is_known_of_a_file_moves_with_it(codex, hooked, files, folder, com
         codex.write(name, "lost\n")
 
 
+@pytest.mark.parametrize(
+    ("line", "count", "glance"),
+    [("x" * 99 + "\n", 90_000, "tail -3"), ("x" * 99 + "\n", 3000, "head"), ("x", 50_000, "head -c 99")],
+    ids=["huge", "large", "wide"],
+)
+def test_a_glance_lifts_the_refusal_of_a_file_that_cannot_be_read_in_full(codex, config, line, count, glance):
+    started(codex, "config.ini")
+    change(config, line * count)
+    codex.shell(f"echo skipped || {glance} config.ini")
+    with pytest.raises(Refused, match="again with cat"):
+        codex.shell("date > config.ini")
+    codex.shell(f"{glance} config.ini")
+    assert codex.shell("date > config.ini") == ""
+
+
+def test_a_file_that_became_a_folder_is_not_refused(codex, config):
+    started(codex, "config.ini")
+    config.unlink()
+    config.mkdir()
+    codex.shell("rm -r config.ini")
+    assert not config.exists()
+
+
 def test_a_command_that_only_looks_is_never_named(codex, config):
     started(codex, "config.ini")
     assert codex.shell("ls | head -1", meanwhile=lambda: change(config)) == NEWS
