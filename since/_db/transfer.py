@@ -97,6 +97,14 @@ def everything(database: Database, names: Sequence[str]) -> Generator[tuple[str,
 Row = dict[str, Any]
 
 _SETTINGS = ("zone", "sitting_gap", "max_files", "created_at")
+_PROGRESS = ("last_message", "last_turn", "stamped_at", "files_version")
+# What a session knows now, as opposed to what happened in it. An invalidation leaves no time to go by.
+_KNOWLEDGE = {
+    "files": " AND NOT invalidated",
+    "sources": " AND NOT invalidated",
+    "hook_notes": "",
+    "notebooks": "",
+}
 
 
 class Part(NamedTuple):
@@ -142,6 +150,8 @@ def merge(tx: Transaction, parts: Sequence[Part], now: int) -> int:
         if state.name in created:
             found = [Change(name, None, row) for name, rows in part.rows.items() for row in rows]
         else:
+            if _went_on_elsewhere(state, part.session):
+                _forget(tx, state)
             found = changes(tx, state, part)
         _adopt(state, part.session)
         spans = []
@@ -171,6 +181,20 @@ def merge(tx: Transaction, parts: Sequence[Part], now: int) -> int:
     return sum(span.messages for _, spans in events for span in spans)
 
 
+def _went_on_elsewhere(state: SessionState, exported: Row) -> bool:
+    """Whether the export is a later state of this very session. Once it is adopted, it no longer is."""
+    leads = [(exported[name] or 0) - (getattr(state, name) or 0) for name in _PROGRESS]
+    return exported["created_at"] == state.created_at and min(leads[:-1]) >= 0 and max(leads) > 0
+
+
+def _forget(tx: Transaction, state: SessionState) -> None:
+    """Knowledge also shrinks, as when a read is regenerated away, so a later one replaces it whole."""
+    for name, condition in _KNOWLEDGE.items():
+        tx.run(f"DELETE FROM since_{name} WHERE session = :session{condition}", session=state.key)
+    state.files_version += bool(state.files_version)  # Other processes may have cached the records.
+    state.latest_turn = None
+
+
 def _adopt(state: SessionState, exported: Row) -> None:
     """Counters rise at once, so that a live chat never takes an id that is still to be imported."""
     unused = not state.last_message and state.stamped_at is None and not state.files_version
@@ -198,7 +222,7 @@ def _same_thing(name: str, old: Row, new: Row) -> bool:
     if name != "messages":  # A numbered row, such as a backup, is never a later form of another.
         return "id" not in new or old.get("at") == new.get("at")
     if old["role"] == new["role"] == ASSISTANT and old["turn"] and old["at"] != new["at"]:
-        return bool(old["turn"] == new["turn"])  # A reply that was replaced by a later one.
+        return bool(new["turn"])  # A later round or attempt replaced the reply. Turns are compared too.
     return all(old[field] == new[field] for field in ("at", "role", "digest"))
 
 
@@ -207,6 +231,8 @@ def _supersedes(name: str, old: Row, new: Row, export_is_ahead: bool) -> bool:
         return new["reply"] not in (None, old["reply"]) and (old["reply"] is None or export_is_ahead)
     if name == "messages" and old["at"] == new["at"]:  # A retried message moves to its newest attempt.
         return (new["turn"] or 0) > (old["turn"] or 0) and (new["text"] is not None or old["text"] is None)
+    if name == "files" and old["history"] and not export_is_ahead:  # That read may have left the request.
+        return False
     clock = next((field for field in ("read_at", "at") if field in new), None)
     if clock is not None and old[clock] != new[clock]:
         return bool(new[clock] > old[clock])

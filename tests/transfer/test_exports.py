@@ -5,9 +5,9 @@ import pytest
 from click.testing import CliRunner
 from sqlalchemy import select
 
-from since import SinceError, Store
+from since import SinceError, Store, _notebooks
 from since._db import schema, transfer
-from since._session import change_notes
+from since._session import change_notes, notes_of
 from since._transfer import reading
 from since.cli import main
 from since.guard import FileTools
@@ -96,6 +96,59 @@ def test_a_later_export_catches_up_under_a_warm_cache(origin, history, load, dum
     assert other.files.stale() == []
     assert other.replay(history) == source.replay(history)
     assert (other.messages(), other.timeline()) == (source.messages(), source.timeline())
+
+
+@pytest.mark.parametrize("loss", ["regenerated", "cleared"])
+def test_a_later_export_takes_away_a_read_that_no_longer_counts(
+    origin, load, dump, store, clock, folder, loss
+):
+    source, plan, asked = origin.session("alice"), folder / "plan.txt", [user("Look.")]
+    plan.write_text("one\n")
+    source.files.stamp(plan)
+    plan.write_text("two\n")
+    clock.advance(seconds=5)
+    source.prepare(asked)
+    FileTools(source, folder).view("plan.txt")
+    call = {"id": "1", "type": "function", "function": {"name": "view", "arguments": "{}"}}
+    result = {"role": "tool", "tool_call_id": "1", "content": "two"}
+    source.prepare([*asked, {"role": "assistant", "tool_calls": [call]}, result]).finish("Seen.")
+    load(old := dump(origin))
+    assert store.session("alice").files.check(plan) is None
+    if loss == "cleared":
+        source.files.clear()
+    else:
+        clock.advance(seconds=5)
+        source.prepare(asked).finish("No.")
+    load(dump(origin))
+    if loss == "regenerated":
+        load(old)
+    assert not FileTools(store.session("alice"), folder).write("plan.txt", "three\n").ok
+    assert store.session("alice").files.stale() == source.files.stale()
+
+
+def test_a_later_export_renews_the_records_of_hooks_and_notebooks(
+    origin, load, dump, store, clock, small_batches
+):
+    exports = []
+    for text in ("1", "2"):
+        clock.advance(seconds=5)
+        origin.session("agent").record("user", text)
+        change_notes(origin.session("agent"), lambda notes, text=text: notes.update(folder=text))
+        _notebooks.save(origin, "/a.ipynb", text)
+        exports.append(dump(origin))
+    for each in (*exports, exports[0]):
+        load(each)
+    assert notes_of(store.session("agent")) == {"folder": "2"}
+    assert _notebooks.load(store, "/a.ipynb") == "2"
+
+
+def test_a_later_export_leaves_an_invalidation(origin, load, dump, store):
+    origin.session("alice").sources.stamp("price")
+    load(dump(origin))
+    store.session("alice").sources.invalidate("price")
+    origin.session("alice").record("user", "More")
+    load(dump(origin))
+    assert [each.kind for each in store.session("alice").sources.stale()] == ["invalidated"]
 
 
 def test_an_old_export_takes_nothing_back(origin, history, load, dump, store, clock):
