@@ -10,10 +10,21 @@ from since._db import guard, sessions
 from since._db.files import Key
 from since._db.guard import CopyKind, EventRow
 from since._files import ledger
-from since._files.knowledge import INVALIDATED, TOLD, Event, noted
+from since._files.knowledge import (
+    CALLING,
+    INVALIDATED,
+    TOLD,
+    Event,
+    LatestTurn,
+    Tie,
+    history_of,
+    noted,
+    summed,
+)
 from since._files.observations import Observation
 from since._files.reader import MODEL, Reader
 from since._staleness import ABSENT, DriftKind, FileRecord, Fingerprint, Span, verdict
+from since._text import text_digest
 
 __all__ = ["BACKUP", "BASE", "CopyKind", "EventRow", "GuardRecords", "Known", "Span", "View", "Written"]
 
@@ -39,6 +50,16 @@ class Known(NamedTuple):
 
     records: dict[Key, FileRecord]
     tracking: bool
+    latest_turn: str | None = None
+
+    def before_writing(self, text: str, real: str) -> "Known":
+        """Without the views that the reply which holds this text asked for: it came before their results."""
+        latest, record = LatestTurn.parsed(self.latest_turn), self.records.get((MODEL, real))
+        if not (record and record.history and latest and text_digest(text).hex() in latest.texts):
+            return self
+        waiting = Tie(CALLING, latest.turn)
+        record = summed(record, [e for e in history_of(record) if not (e.tie == waiting and e.pages)])
+        return self._replace(records=ledger.Records({**self.records, record.key: record}))
 
     def serial(self, real: str) -> int | None:
         record = self.records.get((MODEL, real))
@@ -87,7 +108,7 @@ class GuardRecords:
 
     def known(self) -> Known:
         with self._handle.read() as (tx, state):
-            return Known(ledger.load(self._handle.backend, tx, state), state.max_files > 0)
+            return Known(ledger.load(self._handle.backend, tx, state), state.max_files > 0, state.latest_turn)
 
     def note_view(self, view: View) -> bool:
         """Stamp a view, and say whether the model now knows the file in full."""

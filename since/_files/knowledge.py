@@ -44,6 +44,7 @@ class LatestTurn(NamedTuple):
     calls: str = ""  # A digest of the tool calls in its reply, where they were seen.
     versions: dict[str, str] | None = None  # Of the files that they name, when the reply came.
     effects: list[Any] | None = None  # Of each call, for a request that will not repeat the calls.
+    texts: Sequence[str] = ()  # Of several calls in one reply: digests of what may be a file's text.
 
     @classmethod
     def parsed(cls, text: str | None) -> "LatestTurn | None":
@@ -55,7 +56,7 @@ class LatestTurn(NamedTuple):
 
     def text(self) -> str:
         """Every turn pays for this, and few need the JSON."""
-        rest = json.dumps([self.versions, self.effects]) if self.versions else ""
+        rest = json.dumps([self.versions, self.effects, self.texts]) if self.versions or self.texts else ""
         request = f"{self.turn} {self.phase} {self.since_ns} {self.digest} {self.alone:d}"
         return f"{request} {self.until_ns} {self.calls} {rest}"
 

@@ -4,7 +4,9 @@ The ledger always stands as the latest request leaves it, so that the tools whic
 are judged by what the model had in front of it. See `since._files.knowledge` for the events.
 """
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from since import _block
@@ -31,11 +33,11 @@ from since._files.knowledge import (
 from since._files.ledger import MODEL, Records
 from since._files.observations import Observation
 from since._staleness import UNSEEN, FileRecord, verdict
-from since._text import NO_REPLY, SIZE
+from since._text import NO_REPLY, SIZE, text_digest
 from since._turns.conversation import Conversation
 from since._turns.expiry import answered_calls
 from since._turns.file_calls import Arrival, FileCalls, base_of
-from since._turns.formats.base import CLOSED, Reply, as_text, calls_digest
+from since._turns.formats.base import CLOSED, Reply, ToolCall, as_text, calls_digest
 from since._turns.options import Options
 
 # For how many turns of other conversations in the session a tool's stamps wait for its result.
@@ -111,6 +113,8 @@ class RequestFiles:
     def before_tools(self, reply: Reply) -> LatestTurn:
         """For a reply that calls tools. It may look at files, so it comes before the lock."""
         turn = self._turn(CALLING)._replace(calls=calls_digest(reply.calls).hex() if reply.calls else "")
+        if len(reply.calls) > 1:
+            turn = turn._replace(texts=[each for call in reply.calls for each in _text_digests(call)])
         return self._calls.noted(turn, reply.calls) if self._calls else turn
 
     def replied(self, tx: Transaction, state: SessionState, calling: LatestTurn | None) -> None:
@@ -359,6 +363,15 @@ class RequestFiles:
             put, drop = ledger.changes(records, state, MODEL, group, self._backend.now(), tie)
             ledger.change(self._backend, tx, state, put.values(), drop)
             records = ledger.load(self._backend, tx, state)
+
+
+def _text_digests(call: ToolCall) -> list[str]:
+    """None for a call with one argument: a write has a path too."""
+    arguments = call.arguments
+    with suppress(TypeError, ValueError, RecursionError):
+        arguments = json.loads(arguments)
+    values = arguments.values() if isinstance(arguments, Mapping) and len(arguments) > 1 else ()
+    return [text_digest(value).hex() for value in values if isinstance(value, str)]
 
 
 def _known_in_part(record: FileRecord, tie: Tie) -> FileRecord:

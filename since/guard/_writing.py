@@ -140,7 +140,7 @@ class Writer:
     def _plan_write(
         self, call: Call, target: Target, text: str, literal: bool, known: Known
     ) -> list[Change] | Unresolved:
-        before = _disk.snapshot(target)
+        before, known = _disk.snapshot(target), known.before_writing(text, target.real)
         current = before.decoded
         if current.mark:
             text = text.removeprefix("\ufeff")

@@ -250,6 +250,29 @@ def test_a_view_by_a_sub_agent_that_shares_the_tools_leaves_the_file_stale(agent
     assert writes(agent, tools) == "stale_refused"
 
 
+@pytest.mark.parametrize("say", [Chat, Anthropic])
+@pytest.mark.parametrize(
+    ("knew", "action"), [(None, "not_observed"), ("old", "stale_refused"), ("one", "applied")]
+)
+def test_a_write_gains_nothing_from_a_view_in_the_same_reply(session, tools, path, say, knew, action):
+    agent, say = Agent(session, say()), say()
+    agent.ask()
+    if knew:
+        path.write_text(knew)
+        agent.use("view", tools.view, path="a.txt")
+        path.write_text("one")
+    asked = {"view": {"path": "a.txt"}, "write": {"path": "a.txt", "text": "mine"}}
+    reply, second = (say.call(name, name, arguments) for name, arguments in asked.items())
+    key = "tool_calls" if "tool_calls" in reply else "content"
+    reply[key] += second[key]
+    agent.turn.finish(reply)
+    results = {name: tools.call(name, arguments) for name, arguments in asked.items()}
+    assert results["write"].action == action
+    agent.history += [reply, *(say.result(name, name, result.text) for name, result in results.items())]
+    agent.send()
+    assert writes(agent, tools) == "applied"
+
+
 @pytest.mark.parametrize("when", ["before the reply", "while the tool runs"])
 def test_a_side_call_in_the_session_costs_no_view(session, tools, path, when):
     agent = Agent(session)
