@@ -139,9 +139,6 @@ class SourceRecord(NamedTuple):
         # Stale since for ever, so that a clock that steps back cannot revive it.
         return self._replace(stale_at=EARLIEST, invalidated=True)
 
-    def is_stale(self, now: int) -> bool:
-        return self.stale_at is not None and self.stale_at <= now
-
     def public(self) -> StaleSource:
         return StaleSource(
             self.name, "invalidated" if self.invalidated else "expired", to_datetime(self.read_at)
