@@ -170,7 +170,7 @@ def below_plot(scene: Scene, key: Html) -> Html:
     if scene.block:
         lines = (div("white-space:pre-wrap", line) for line in scene.block.splitlines())
         style = f"{MONO};line-height:18px;padding:8px 10px;border-radius:4px;background-color:{WASH}"
-        parts.append(_heading("Next block", "What the model would get with your next message."))
+        parts.append(_heading("Next block", "What your next message would carry, in the default wording."))
         parts.append(div(style, *lines, css_class="since-block"))
     return div(_BODY, *parts)
 
@@ -221,7 +221,8 @@ def _other_cells(report: Report) -> list[Html]:
         parts.append(div(ROW_FRAME, _fact("May be stale", _cells(stale, reasons=True)), todo))
     if unchecked:
         frame = f"{ROW_FRAME};border-left-color:{GREY};background-color:{WASH};padding-top:3px"
-        todo = _fact("Next", "Run these cells again, or clear their outputs.")
+        track = " Where a program or a process reads files, name them with %since track above the call."
+        todo = _fact("Next", "Run these cells again, from the top." + (track if report.untrackable else ""))
         parts.append(div(frame, _fact("Not checked", _cells(unchecked, reasons=True)), todo))
     return parts
 
