@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
-from types import FunctionType, ModuleType
+from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 from since_jupyter._tracking.stamps import NONE, Origins, Stamp, digest, merged, now
@@ -277,10 +277,10 @@ def outline(value: object) -> int:
 
 
 def _attributes(value: object) -> dict[str, Any]:
-    try:
-        return dict.copy(object.__getattribute__(value, "__dict__"))
-    except Exception:  # It has none, or is a proxy that cannot give one now.
-        return {}
+    """None of a proxy's, which has a property in place of `__dict__`."""
+    slot = next((vars(kind)["__dict__"] for kind in type(value).__mro__ if "__dict__" in vars(kind)), None)
+    found = slot.__get__(value) if isinstance(slot, GetSetDescriptorType | MemberDescriptorType) else None
+    return found.copy() if type(found) is dict else {}
 
 
 def is_connection(value: object) -> bool:

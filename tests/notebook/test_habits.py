@@ -145,3 +145,16 @@ def test_a_read_in_a_callback_takes_the_tick_away(page, sales, reads):
         "not checked",
         "not seen: what a callback or a thread read outside a cell",
     )
+
+
+def test_looking_into_an_object_runs_none_of_its_code(page, sales):
+    spy = """\
+heard = []
+class Proxy:
+    __dict__ = property(lambda self: heard.append("dict"))
+class Rows(list):
+    def __iter__(self): heard.append("iter")
+    def __len__(self): heard.append("len")
+held = [Proxy(), Rows()]"""
+    *_, last = page.write(START, spy, "x = id(held), read()", "print(heard)")
+    assert printed(last) == "[]\n"
