@@ -105,6 +105,9 @@ _KNOWLEDGE = {
     "hook_notes": "",
     "notebooks": "",
 }
+# As the migration from format 1 does.
+_ADOPT_PAGES = """UPDATE since_files SET pages = :spans
+    WHERE session = :session AND serial = :serial AND seen = :version AND pages IS NULL"""
 
 
 class Part(NamedTuple):
@@ -174,6 +177,7 @@ def merge(tx: Transaction, parts: Sequence[Part], now: int) -> int:
     for name, rows in inserts.items():
         if rows:
             tx.insert(OWNED[name].table.name, rows)
+    tx.run_many(_ADOPT_PAGES, inserts["guard_pages"])
     for state in with_files:
         files.trim(tx, state.key, state.max_files)
     sittings.note_all(tx, events)

@@ -151,6 +151,23 @@ def test_a_later_export_leaves_an_invalidation(origin, load, dump, store):
     assert [each.kind for each in store.session("alice").sources.stale()] == ["invalidated"]
 
 
+def test_pages_viewed_under_format_1_still_add_up(origin, load, dump, store, folder):
+    (folder / "long.txt").write_text("line\n" * 4)
+    FileTools(origin.session("alice"), folder).view("long.txt", limit=2)
+    _, *rows, end = map(json.loads, dump(origin).splitlines())
+    (file,) = [row for row in rows if row["table"] == "files"]
+    pages = {
+        "table": "guard_pages",
+        "serial": file["serial"],
+        "version": file["seen"],
+        "spans": file.pop("pages"),
+    }
+    load("\n".join(map(json.dumps, [{"since_export": 1}, *rows, pages, {**end, "rows": len(rows) + 1}])))
+    tools = FileTools(store.session("alice"), folder)
+    tools.view("long.txt", offset=2)
+    assert tools.write("long.txt", "short\n").ok
+
+
 def test_an_old_export_takes_nothing_back(origin, history, load, dump, store, clock):
     load(old := dump(origin))
     moved = store.session("alice")
