@@ -73,10 +73,12 @@ def _chatgpt(conversation: Object) -> Visible:
         leaves = [key for key in reversed(said) if key not in parents]
         leaf = max(leaves, key=lambda key: said[key].get("create_time") or 0, default=None)
     messages = []
-    previous = None
+    previous: Any = None
     for node in _branch(nodes, leaf, lambda key: nodes[key].get("parent") or None):
         if (message := node.get("message")) and (text := _chatgpt_text(message)) is not None:
-            at = message.get("create_time") or previous or conversation.get("create_time")
+            at: Any = message.get("create_time") or previous or conversation.get("create_time")
+            if isinstance(at, int | float) and 10**11 <= at < 10**14:  # Milliseconds.
+                at /= 1000
             # Some messages have no time, and some replies have one from before their question.
             previous = at if previous is None or at > previous else previous + 0.001
             messages.append((message["author"]["role"], text, previous))

@@ -81,6 +81,13 @@ def test_chatgpt_keeps_its_order_where_times_are_missing_or_step_back(load, stor
     assert seconds(store.session("trip")) == [0, 0.001, 9, 9.001]
 
 
+def test_a_time_in_milliseconds_does_not_move_the_messages_after_it(load, store):
+    talk = chatgpt(one=node("root", "user", 1, "Hi"), last=node("one", "assistant", 600, "Hello"))
+    talk["mapping"]["one"]["message"]["create_time"] *= 1000
+    load(json.dumps([talk]))
+    assert seconds(store.session("trip")) == [1, 600]
+
+
 @pytest.mark.parametrize(
     ("last", "cause"),
     [
