@@ -19,7 +19,7 @@ from since._time import Span
 
 # What belongs to one database, or is worked out again from the rows.
 _LOCAL = {
-    *("session", "name_digest", "key", "sitting_start", "recent_writes", "latest_turn"),
+    *("session", "name_digest", "key", "sitting_start", "recent_writes"),
     *("first_at", "last_at", "active", "sitting_count", "message_count"),
 }
 
@@ -206,6 +206,8 @@ def _adopt(state: SessionState, exported: Row) -> None:
         if name in _SETTINGS:
             if unused:
                 setattr(state, name, value)
+        elif name == "latest_turn":
+            state.latest_turn = state.latest_turn or value
         elif name != "name" and value is not None:
             kept = getattr(state, name)
             setattr(state, name, value if kept is None else max(kept, value))

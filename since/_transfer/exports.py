@@ -18,7 +18,7 @@ from since._db import sessions, transfer
 from since._db.migrations import FORMAT
 from since._db.transfer import KINDS, Diverged, ExportLine, Field, Part, Repeated, Scratch
 from since._errors import FileError, StoreError, UsageError
-from since._files.knowledge import HISTORY_PATTERN
+from since._files.knowledge import HISTORY_PATTERN, LatestTurn
 from since._text import to_bytes
 from since._time import DAY, EARLIEST, instant, known_here
 from since._transfer.logs import Imported, Options, Progress, second_session
@@ -122,6 +122,8 @@ def _allowed(kind: str, name: str, field: Field, value: Any) -> bool:
         return bool(_OFFSET.fullmatch(value) or (value[:1].isalpha() and known_here(value)))
     if kind == "sessions" and name == "name":
         return bool(value)
+    if name == "latest_turn":
+        return LatestTurn.parsed(value) is not None
     pattern = _PATTERNS.get((kind, name))
     return pattern is None or pattern.fullmatch(value) is not None
 

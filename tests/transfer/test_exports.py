@@ -47,13 +47,7 @@ def contents(target):
                 map(
                     repr,
                     connection.execute(
-                        select(
-                            *(
-                                c
-                                for c in table.c
-                                if c.name not in ("session", "key", "recent_writes", "latest_turn")
-                            )
-                        )
+                        select(*(c for c in table.c if c.name not in ("session", "key", "recent_writes")))
                     ),
                 )
             )
@@ -124,6 +118,17 @@ def test_a_later_export_takes_away_a_read_that_no_longer_counts(
         load(old)
     assert not FileTools(store.session("alice"), folder).write("plan.txt", "three\n").ok
     assert store.session("alice").files.stale() == source.files.stale()
+
+
+def test_a_view_just_after_a_move_still_belongs_to_its_turn(origin, load, dump, store, folder):
+    (folder / "plan.txt").write_text("one\n")
+    asked = [user("Look.")]
+    origin.session("alice").prepare(asked)
+    load(dump(origin))
+    tools = FileTools(store.session("alice"), folder)
+    tools.view("plan.txt")
+    store.session("alice").prepare(asked).finish("No.")  # A retry, so the model never got that view.
+    assert not tools.write("plan.txt", "two\n").ok
 
 
 def test_a_later_export_renews_the_records_of_hooks_and_notebooks(
@@ -238,6 +243,7 @@ def test_a_store_without_text_gets_none(origin, history, load, dump, open_store)
         ("files", "signature", "1 2"),
         ("files", "complete", None),
         ("files", "pages", "x"),
+        ("sessions", "latest_turn", "x"),
         ("files", "history", "read x"),
         ("guard_pages", "spans", "x"),
         ("sources", "table", "others"),
