@@ -16,7 +16,6 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from io import FileIO
 from weakref import WeakSet
 
 from blake3 import blake3
@@ -57,7 +56,7 @@ class Log:
         self._index = 0, 0  # The key of the `-shm` file's descriptor.
         self._noted: bytes | None = None
         self._file: Stat | None = None  # As we last found it.
-        self._log: FileIO | None = None
+        self._log: int | None = None  # No file object, which would warn of a store that is open at exit.
         with _lock:
             _logs.add(self)
 
@@ -65,8 +64,9 @@ class Log:
         """Begin to watch, once the connection has read in WAL mode."""
         self._file = _stat(self._path)
         if sys.platform != "win32":
-            with suppress(OSError):
-                self._log = self._log or FileIO(f"{self._real}-wal", "r+")
+            if self._log is None:
+                with suppress(OSError):
+                    self._log = os.open(f"{self._real}-wal", os.O_RDWR)
             self.after_write(connection)
 
     def disturbed(self) -> bool:
@@ -95,7 +95,7 @@ class Log:
             return
         renewed = os.path.exists(f"{self._real}-wal")
         if self._same_file(found) and (renewed or found != self._file):
-            self._log.truncate(0)
+            os.ftruncate(self._log, 0)
         else:  # The file that it belongs to, wherever that is now, gets its last turns.
             with suppress(sqlite3.Error):
                 connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
@@ -104,8 +104,9 @@ class Log:
                 os.remove(f"{self._real}-shm")
 
     def close(self) -> None:
-        if self._log is not None:
-            self._log.close()
+        log, self._log = self._log, None
+        if log is not None:
+            os.close(log)
         with _lock:
             _logs.discard(self)
             _let_go()
@@ -114,7 +115,7 @@ class Log:
         return found is not None and self._file is not None and found[0] == self._file[0]
 
     def _log_is_gone(self) -> bool:
-        return self._log is not None and not os.fstat(self._log.fileno()).st_nlink
+        return self._log is not None and not os.fstat(self._log).st_nlink
 
     def discard_if_foreign(self) -> bool:
         """Discard the log if it belongs to a file that has been replaced, and say whether it did."""

@@ -102,3 +102,14 @@ def test_processes_that_open_write_and_close_lose_nothing(tmp_path):
         print([os.wait()[1] for _ in range(6)], len(store.session("all").messages()))
     """
     assert run(code, tmp_path / "since.db") == f"{[0] * 6} 301"
+
+
+def test_a_store_that_is_open_at_exit_leaves_no_warning_about_its_log(folder):
+    program = """
+from datetime import UTC, datetime
+from since import Store
+store = Store("chats.db", clock=lambda: datetime.now(UTC))
+store.session("alice").record("user", "Hello.")
+"""
+    done = subprocess.run([sys.executable, "-X", "dev", "-c", program], capture_output=True, text=True)
+    assert (done.returncode, "unclosed file" in done.stderr) == (0, False), done.stderr
