@@ -27,6 +27,8 @@ MOST_UNPACKED = 4_000_000_000
 # ChatGPT numbers the parts of a large export.
 _CONVERSATIONS = re.compile(r"(.*/)?conversations(-\d+)?\.json")
 _LOG = re.compile(r"(.*/)?[^./][^/]*\.(jsonl?|ndjson|[ct]sv)", re.IGNORECASE)
+# What Claude Code keeps beside its logs: an index, and a folder for each session.
+_BESIDE_LOGS = re.compile(r"(.*/)?(sessions-index\.json|[0-9a-f-]{36}/(subagents|tool-results)/.*)")
 _WORKBOOK = {"[Content_Types].xml", "mimetype"}
 
 
@@ -105,7 +107,8 @@ def _logs_in(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
     """An app's conversations, without the account's other data; else every file that may be a log."""
     if not _WORKBOOK.isdisjoint(archive.namelist()):
         raise _refused("This is a workbook or a document. Save it as CSV.")
-    every = sorted(archive.infolist(), key=lambda each: each.filename)
+    every = [each for each in archive.infolist() if not _BESIDE_LOGS.fullmatch(each.filename)]
+    every.sort(key=lambda each: each.filename)
     logs = [each for each in every if _CONVERSATIONS.fullmatch(each.filename)]
     logs = logs or [each for each in every if _LOG.fullmatch(each.filename) and each.file_size]
     if not logs:

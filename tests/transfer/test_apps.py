@@ -214,6 +214,23 @@ def test_so_is_the_folder_that_a_browser_made_of_it(folder, target):
     assert since("import", folder, "--db", target).stdout == "Imported 3 messages in 2 sessions.\n"
 
 
+RUN = "0b9f6c1e-52a4-4d7b-9c1d-3e8a7f20b6d5"
+
+
+@pytest.mark.parametrize("top", ["", "projects/-home-me-app/"])
+def test_a_zipped_claude_code_project_gives_its_logs_alone(load, store, top):
+    files = {
+        f"{RUN}.jsonl": entry("user", 0, "Fix it."),
+        "sessions-index.json": {"version": 1, "entries": [{"sessionId": RUN}]},
+        f"{RUN}/subagents/agent-a1.meta.json": {"agentType": "Explore"},
+        f"{RUN}/tool-results/toolu_1.json": [{"type": "text", "text": "ok"}],
+        "subagents/june.csv": CSV,  # Only the name is like theirs.
+    }
+    load(zipped({top + name: content for name, content in files.items()}))
+    assert sorted(session.id for session in store.sessions()) == ["a", "s"]
+    assert said(store.session("s")) == [("user", "Fix it.")]
+
+
 WHOLE = zipped({"conversations.json": TWO}, zipfile.ZIP_STORED)
 REFUSED = {
     "cut short": WHOLE[:-30],
